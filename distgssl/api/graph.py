@@ -1,0 +1,108 @@
+"""A stored graph."""
+
+import weakref
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from distgssl.base.workspace import Workspace
+from distgssl.formats import arrow
+from distgssl.runtime import shard
+from distgssl.store.manifest import FORMAT_VERSION
+from distgssl.store.snapshot import Snapshot
+
+
+def _chunk(p: int, snapshot: Snapshot) -> Any:
+    from scipy.sparse import csr_array
+
+    starts, index, values = snapshot.block(p, "out")
+    kind = np.int32 if max(snapshot.nodes, len(index)) < 2**31 else np.int64
+    arrays = np.ones(len(index)) if values is None else values, index.astype(kind), starts.astype(kind)
+    return csr_array(arrays, shape=(len(starts) - 1, snapshot.nodes))
+
+
+class Graph:
+    """One generation of a store, from `ingest` or `open_graph`. Later updates do not change it.
+
+    Attributes
+    ----------
+    nodes, edges : int
+        `edges` counts the entries of W, so an undirected link counts twice.
+    directed, weighted : bool
+    generation : int
+    report : dict
+        What the call that made it decided and counted.
+    """
+
+    def __init__(self, snapshot: Snapshot, workspace: Workspace | None = None, reverse_hosts: bool = False) -> None:
+        stored = snapshot.generation
+        self.snapshot, self._workspace = snapshot, workspace
+        self.reverse_hosts = (reverse_hosts or stored.reverse_hosts) and stored.ids == "text"
+        self.nodes, self.edges, self.generation = snapshot.nodes, stored.edges, stored.number
+        self.directed, self.weighted = stored.directed, stored.weighted
+        self.report: dict[str, Any] = {}
+        if workspace:
+            weakref.finalize(workspace, shard.forget, stored.fingerprint)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graph, (self.snapshot, None, self.reverse_hosts)
+
+    def __repr__(self) -> str:
+        kind = f"{'directed' if self.directed else 'undirected'}, {'weighted' if self.weighted else 'unweighted'}"
+        where = "temporary" if self._workspace else f"{self.snapshot.location}, generation {self.generation}"
+        return f"<distgssl.Graph: {self.nodes:,} nodes, {self.edges:,} edges, {kind}; {where}>"
+
+    def as_stored(self, names: pa.Array) -> pa.Array:
+        """Spell users' names as the store does, or the other way round."""
+        return arrow.reverse_hosts(arrow.as_text(names)) if self.reverse_hosts else names
+
+    def info(self) -> dict[str, Any]:
+        """Return the counts and sizes that `distgssl info` prints."""
+        stored, parts = self.snapshot.generation, self.snapshot.partitions
+        sizes = [array.length * np.dtype(array.dtype).itemsize for part in parts for array in part.arrays.values()]
+        loops = sum(part.self_loops for part in parts)
+        return {
+            "nodes": self.nodes,
+            "edges": self.edges,
+            **({} if self.directed else {"undirected_links": (self.edges + loops) // 2}),
+            "dangling": sum(part.dangling for part in parts),
+            "self_loops": loops,
+            "duplicates": stored.duplicates,
+            "zero_weights": stored.zero_weights,
+            "bad_rows": stored.bad_rows,
+            "directed": self.directed,
+            "weighted": self.weighted,
+            "ids": stored.ids,
+            "partitions": len(parts),
+            "share_in_blocks": round(stored.in_block, 4),
+            "bytes_in_memory": sum(sizes),
+            "generation": self.generation,
+            "format_version": FORMAT_VERSION,
+        }
+
+    def node_ids(self) -> Any:
+        """Return the ids as a `pandas.Index`, in the order of the matrix's rows and of every result."""
+        import pandas as pd
+
+        names = [self.as_stored(self.snapshot.names(p)) for p in range(len(self.snapshot.partitions))]
+        return pd.Index(pa.chunked_array(names).to_pandas(), name="node")
+
+    def to_dask(self) -> Any:
+        """Return the adjacency matrix W as a Dask array whose chunks are SciPy sparse arrays of whole rows."""
+        import dask
+        import dask.array as da
+        from scipy.sparse import csr_array
+
+        def chunk(p: int, rows: int) -> Any:
+            # The task holds this graph, and so keeps a temporary store alive.
+            task = dask.delayed(lambda: _chunk(p, self.snapshot), pure=False)()
+            return da.from_delayed(task, (rows, self.nodes), np.float64, meta=csr_array((0, 0)))
+
+        return da.concatenate([chunk(p, rows) for p, rows in enumerate(np.diff(self.snapshot.bounds).tolist()) if rows])
+
+    def to_scipy(self) -> Any:
+        """Return W as one `scipy.sparse.csr_array`."""
+        from scipy.sparse import vstack
+
+        return vstack([_chunk(p, self.snapshot) for p in range(len(self.snapshot.partitions))], format="csr")

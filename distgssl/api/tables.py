@@ -1,0 +1,107 @@
+"""A solve's columns as tables with names, a piece at a time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgssl.api.graph import Graph
+from distgssl.base.tasks import Tasks
+from distgssl.formats import arrow
+from distgssl.formats.objects import id_array
+from distgssl.runtime.work import Columns
+
+Array = NDArray[Any]
+Piece = Callable[[], pa.Table]
+NAME_COPIES, CELL_BYTES = 6, 100
+"""Writing text holds this many copies of a name, and this many bytes for each other value."""
+
+
+@dataclass(frozen=True)
+class View:
+    """Which of a solve's columns a table shows, and how."""
+
+    columns: dict[str, str]
+    """The solve's column under each heading."""
+    coded: str | None = None
+    """The heading whose values are positions in `classes`, or plain numbers without them. -1 is missing."""
+    classes: list[Any] = field(default_factory=list)
+    members: bool = False
+    """The solve has a column for each class, and the table a row for each of their ones."""
+    min_confidence: float = 0.0
+    raw_names: bool = False
+    """Ids keep the type and spelling that the store has."""
+
+    def table(self, graph: Graph, columns: Columns, p: int, part: int = 0, parts: int = 1) -> pa.Table:
+        """Return a part of one partition's rows."""
+        names = graph.snapshot.living_names(p) if self.raw_names else graph.snapshot.names(p)
+        rows: Any = slice(len(names) * part // parts, len(names) * (part + 1) // parts)
+        if self.members:
+            chosen = [
+                np.flatnonzero(columns.read(p, str(code))[rows]) + rows.start for code in range(len(self.classes))
+            ]
+            rows, codes = (
+                np.concatenate(chosen),
+                np.repeat(np.arange(len(chosen), dtype=np.int32), [len(c) for c in chosen]),
+            )
+            order = np.argsort(rows, kind="stable")
+            rows, values = rows[order], {"label": codes[order]}
+        else:
+            if self.min_confidence:
+                rows = (
+                    np.flatnonzero(columns.read(p, "confidence")[rows] >= np.float32(self.min_confidence)) + rows.start
+                )
+            values = {heading: columns.read(p, name)[rows].copy() for heading, name in self.columns.items()}
+        names = names[rows] if isinstance(rows, slice) else arrow.take(names, rows)
+        table = {"node": names if self.raw_names else graph.as_stored(names)}
+        for heading, column in values.items():
+            table[heading] = arrow.from_numpy(column, column >= 0 if heading == self.coded else None)
+        if self.classes and self.coded:
+            table[self.coded] = pa.DictionaryArray.from_arrays(table[self.coded], id_array(self.classes), safe=False)
+        return pa.Table.from_arrays(list(table.values()), list(table))
+
+    def pieces(self, graph: Graph, columns: Columns, tasks: Tasks) -> list[Piece]:
+        """Cut the table into pieces that a task can hold as text."""
+        pieces: list[Piece] = []
+        for p, part in enumerate(graph.snapshot.partitions):
+            names = part.arrays["name.text"].length if "name.text" in part.arrays else 20 * part.rows
+            cells = part.rows * (len(self.columns) + len(self.classes) * self.members + 1)
+            parts = -(-(NAME_COPIES * names + CELL_BYTES * cells) // min(tasks.memory // 2, 1 << 26))
+            pieces += [partial(self.table, graph, columns.only(p), p, i, parts) for i in range(parts)]
+        return pieces
+
+
+def _best(table: pa.Table, by: str, count: int) -> pa.Table:
+    """Keep the `count` rows with the greatest `by`, for each label if there are labels. Earlier rows win ties."""
+    order = np.argsort(-arrow.to_numpy(table[by].combine_chunks()), kind="stable")
+    if "label" not in table.column_names:
+        return table.take(arrow.from_numpy(order[:count]))
+    indices = table["label"].combine_chunks().indices
+    codes = np.where(arrow.to_numpy(indices.is_valid()), arrow.to_numpy(indices), -1)
+    order = order[np.argsort(codes[order], kind="stable")]
+    place = np.arange(len(order)) - np.searchsorted(codes[order], codes[order])
+    return table.take(arrow.from_numpy(order[(place < count) & (codes[order] >= 0)]))
+
+
+def _best_of_piece(piece: Piece, by: str, count: int) -> pa.Table:
+    return _best(piece(), by, count)
+
+
+def top_rows(pieces: list[Piece], by: str, count: int, tasks: Tasks) -> pa.Table:
+    """Return the best rows of all pieces, best first."""
+    best: list[pa.Table] = []
+    for table in tasks.stream("choosing the top rows", _best_of_piece, pieces, by, count):
+        best.append(table)
+        if sum(map(len, best[1:])) > len(best[0]):
+            tasks.fit(4 * sum(each.nbytes for each in best), f"--top {count}")
+            best = [_best(pa.concat_tables(best), by, count)]
+    return _best(pa.concat_tables(best), by, count)
+
+
+def constant(table: pa.Table) -> list[Piece]:
+    """Offer a table in memory as pieces."""
+    return [table.combine_chunks]

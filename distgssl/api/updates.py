@@ -1,0 +1,178 @@
+"""Changing a store, and managing its generations."""
+
+from typing import Any, Unpack
+
+from distgssl.api.graph import Graph
+from distgssl.api.options import InputOptions, RunOptions, count
+from distgssl.api.run import Run, running
+from distgssl.base.errors import BusyError, InputError
+from distgssl.base.location import Location, PathLike
+from distgssl.base.monitor import warn
+from distgssl.store import compact as compaction
+from distgssl.store import generations as history
+from distgssl.store.delta import read_delta
+from distgssl.store.snapshot import Snapshot
+from distgssl.store.update import apply_delta
+
+
+def _location(run: Run, store: Graph | PathLike) -> Location:
+    return store.snapshot.location if isinstance(store, Graph) else run.locate(store)
+
+
+def _latest(location: Location) -> Snapshot:
+    return Snapshot(location, history.read_generation(location))
+
+
+def _finish(run: Run, snapshot: Snapshot, store: Graph | PathLike) -> Graph:
+    graph = Graph(snapshot, store._workspace if isinstance(store, Graph) else None)
+    run.describe(graph)
+    run.summary[-1] = f"generation {graph.generation}: {run.summary[-1]}"
+    graph.report = run.publish(run.report(graph))
+    return graph
+
+
+def _compact(run: Run, base: Snapshot) -> Snapshot:
+    with history.drafting(base.location, base.generation.number) as draft, run.engine.workspace(base.location) as work:
+        generation = compaction.compact(base, draft, work.location, run.engine.tasks())
+        return Snapshot(base.location, history.commit(draft, generation, "compact"))
+
+
+def apply_steps(
+    run: Run, base: Snapshot, steps: list[tuple[bool, Any]], journal: dict[str, Any] | None = None
+) -> Snapshot:
+    """Apply links to add (True) or remove, in order, as one generation, and compact the store if that is due."""
+    engine, before = run.engine, base.generation
+    engine.check_visible(base.location / "zarr.json")
+    with engine.workspace(base.location) as work:
+        sources = [(adding, run.source(edges, work.location / str(i))) for i, (adding, edges) in enumerate(steps)]
+        delta = read_delta(sources, before, run.reading.skip_bad_rows, engine.tasks())
+    with history.drafting(base.location, before.number) as draft:
+        generation = apply_delta(base, delta, draft, engine.tasks())
+        generation.journal = before.journal if journal is None else journal
+        after = Snapshot(base.location, history.commit(draft, generation, "update"))
+    adding = int((delta.weight > 0).sum())
+    run.summary += delta.notes
+    run.summary.append(
+        f"{adding:,} links to add or set and {len(delta.weight) - adding:,} to remove changed the edges by "
+        f"{generation.edges - before.edges:+,} and the nodes by {generation.nodes - before.nodes:+,}"
+    )
+    if compaction.is_due(generation):
+        try:
+            after = _compact(run, after)
+            run.summary.append("compacted the store")
+        except (BusyError, InputError) as error:  # the update itself is published, and must not look failed
+            warn(f"the update is applied, but the store was not compacted: {error}")
+    return after
+
+
+def update(store: Graph | PathLike, add: Any = None, remove: Any = None, **options: Unpack[InputOptions]) -> Graph:
+    """Apply changed links as a new generation, which shares its unchanged data with the last.
+
+    Removals come first. Removing an absent link does nothing. Adding a present link does nothing in an
+    unweighted graph, and sets its weight in a weighted one. A node that loses its last link goes, unless it
+    was declared by a vertices file, a matrix or a graph object.
+
+    Parameters
+    ----------
+    store : Graph, path or URL
+        The changes apply to the store's latest generation.
+    add, remove : anything that `ingest` takes, optional
+    **options
+        As for `ingest`.
+
+    Returns
+    -------
+    Graph
+        The new generation.
+
+    Raises
+    ------
+    BusyError
+        If another writer published first. Nothing is applied then.
+    """
+    with running("update", options, InputOptions) as run:
+        steps = [(adding, edges) for adding, edges in ((False, remove), (True, add)) if edges is not None]
+        steps = [(adding, edges) for adding, edges in steps if not (isinstance(edges, list | tuple) and not edges)]
+        if not steps:
+            raise InputError("nothing to do: pass --add, --remove or both")
+        return _finish(run, apply_steps(run, _latest(_location(run, store)), steps), store)
+
+
+def compact(store: Graph | PathLike, **options: Unpack[RunOptions]) -> Graph:
+    """Rewrite the latest generation as a fresh ingest would. `update` does this by itself when it is due.
+
+    Parameters
+    ----------
+    store : Graph, path or URL
+    **options
+        `report`, `quiet` and the keywords of `connect`.
+
+    Returns
+    -------
+    Graph
+    """
+    with running("compact", options, RunOptions) as run:
+        return _finish(run, _compact(run, _latest(_location(run, store))), store)
+
+
+def generations(store: Graph | PathLike, **options: Unpack[RunOptions]) -> list[dict[str, Any]]:
+    """List a store's generations, oldest first.
+
+    Parameters
+    ----------
+    store : Graph, path or URL
+    **options
+        Such as `storage_options`.
+
+    Returns
+    -------
+    list of dict
+        With the keys ``generation``, ``created``, ``action``, ``nodes`` and ``edges``.
+    """
+    with running("generations", options, RunOptions) as run:
+        location = _location(run, store)
+        kept = [history.read_generation(location, number) for number in history.numbers(location) or [None]]  # type: ignore[list-item]
+        return [
+            {"generation": g.number, "created": g.created, "action": g.action, "nodes": g.nodes, "edges": g.edges}
+            for g in kept
+        ]
+
+
+def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) -> Graph:
+    """Publish an earlier generation's graph as a new generation. Nothing is deleted.
+
+    Parameters
+    ----------
+    store : Graph, path or URL
+    to : int
+        The generation to return to.
+    **options
+        Such as `storage_options`.
+
+    Returns
+    -------
+    Graph
+    """
+    with running("rollback", options, RunOptions) as run:
+        location = _location(run, store)
+        return _finish(run, Snapshot(location, history.rollback(location, count("to", to))), store)
+
+
+def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> list[int]:
+    """Remove old generations, and the data that no kept one uses.
+
+    Parameters
+    ----------
+    store : Graph, path or URL
+    keep : int
+        How many of the latest to keep. A reader of a removed one gets an error, never wrong data.
+    **options
+        Such as `storage_options`.
+
+    Returns
+    -------
+    list of int
+        The generations removed.
+    """
+    with running("prune", options, RunOptions) as run:
+        return history.prune(_location(run, store), count("keep", keep))

@@ -1,0 +1,91 @@
+"""Reading an earlier result, to start from."""
+
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+
+from distgssl.api.graph import Graph
+from distgssl.api.result import Result
+from distgssl.api.run import Run
+from distgssl.api.tables import Piece
+from distgssl.base.errors import InputError
+from distgssl.base.location import Location
+from distgssl.base.monitor import warn
+from distgssl.formats import arrow
+from distgssl.formats.delimited import TextRange
+from distgssl.formats.edgelist import RANGE_BYTES
+from distgssl.formats.files import expand, reading, suffix
+from distgssl.formats.layout import detect, read_head
+from distgssl.formats.source import Rejects
+from distgssl.formats.tables import as_ids
+from distgssl.runtime.warm import Warm, match
+
+RAW = "stored_node"
+"""The heading of ids that are spelt as the store spells them."""
+
+
+def _row_group(file: Location, group: int, names: list[str], graph: Graph) -> pa.Table:
+    import pyarrow.parquet as pq
+
+    with reading(file.__str__), file.open() as stream:
+        parquet = pq.ParquetFile(stream)
+        ids = RAW if RAW in parquet.schema_arrow.names else "node"
+        table = parquet.read_row_group(group, [ids, *names], use_threads=False)
+    nodes = as_ids(table[ids].combine_chunks(), str(file))
+    return table.set_column(0, "node", nodes if ids == RAW else graph.as_stored(nodes))
+
+
+def _text_range(text: TextRange, names: list[str], graph: Graph) -> pa.Table:
+    tables = [pa.table([arrow.from_list([]), *(pa.nulls(0, pa.float64()) for _ in names)], ["node", *names])]
+    for rows in text.rows(1 << 22, Rejects()):
+        codes, distinct = rows.encode(1, Rejects())
+        values = [arrow.from_numpy(rows.numbers(j + 1, None)) for j in range(len(names))]
+        tables.append(pa.table([graph.as_stored(arrow.take(distinct, codes[0])), *values], ["node", *names]))
+    return pa.concat_tables(tables)
+
+
+def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tuple[list[Piece], list[str]]:
+    pieces: list[Piece] = []
+    names: list[str] = []
+    for file in files:
+        if suffix(file) == ".parquet":
+            import pyarrow.parquet as pq
+
+            with reading(file.__str__), file.open() as stream:
+                parquet = pq.ParquetFile(stream)
+            headings = parquet.schema_arrow.names
+        else:
+            layout = detect(read_head(file, "utf-8"), {"node": "node"})
+            headings = layout.names
+        names = names or [name for name in wanted if name in headings]
+        if not {"node", RAW} & set(headings) or not set(names) <= set(headings):
+            raise InputError(f"{file}: a warm start needs an earlier result, with its node and score columns")
+        if suffix(file) == ".parquet":
+            pieces += [partial(_row_group, file, group, names, graph) for group in range(parquet.num_row_groups)]
+        else:
+            text = TextRange.of(file, "utf-8", layout, [headings.index(name) for name in ("node", *names)], 1)
+            pieces += [partial(_text_range, part, names, graph) for part in text.split(RANGE_BYTES // 2)]
+    return pieces, names
+
+
+def read_start(run: Run, graph: Graph, earlier: Any, wanted: dict[str, str]) -> Warm | None:
+    """Match an earlier result or its file to the graph. `wanted` gives the name that each heading serves under."""
+    if earlier is None or run.options.get("dry_run"):
+        return None
+    tasks = run.engine.tasks()
+    if not isinstance(earlier, Result):
+        pieces, names = _file_pieces(expand(run.locate(earlier)), list(wanted), graph)
+    elif earlier._state and earlier._graph and earlier._outcome:
+        pieces = earlier._state.pieces(earlier._graph, earlier._outcome.columns, tasks)
+        names = [name for name in wanted if name in earlier._state.columns]
+    else:
+        names = []
+    if not names:
+        raise InputError("the warm start has no scores for this job; make it with --scores, or with pagerank")
+    folder = run.stack.enter_context(run.engine.workspace(graph.snapshot.location)).location
+    warm = match(pieces, {name: wanted[name] for name in names}, graph.snapshot, folder, tasks)
+    run.summary.append(f"started from an earlier result for {warm.matched:,} nodes")
+    if 2 * warm.matched < graph.nodes:
+        warn(f"the warm start names only {warm.matched:,} of the graph's {graph.nodes:,} nodes")
+    return warm

@@ -1,0 +1,67 @@
+"""Writing the pieces of a table as one file, or as a folder of Parquet parts."""
+
+import os
+import re
+import secrets
+
+from distgssl.api.tables import Piece
+from distgssl.base.location import Location
+from distgssl.base.workspace import Workspace
+from distgssl.formats.files import compression
+from distgssl.formats.output import PART, encode_rows, open_output, output_kind, write_parquet
+from distgssl.runtime.engine import Engine
+
+
+def _encode(item: tuple[int, Piece], kind: str, zipped: bool) -> tuple[bytes, int]:
+    return encode_rows(item[1](), kind, item[0] == 0, zipped)
+
+
+def _make(piece: Piece) -> object:
+    return piece()
+
+
+def _write_part(item: tuple[int, Piece], folder: Location, token: str) -> str:
+    name = f"part-{item[0]:06d}-{token}.parquet"
+    with (folder / name).replacing() as file:
+        write_parquet([item[1]()], file)
+    return name
+
+
+def write_parts(pieces: list[Piece], target: Location, engine: Engine) -> None:
+    """Have the workers write a part each. A local folder appears whole; a remote one is whole once it has ``_SUCCESS``."""
+
+    def fill(folder: Location) -> list[str]:
+        names = engine.tasks().map("writing", _write_part, list(enumerate(pieces)), folder, secrets.token_hex(4))
+        for name in folder.children():
+            if re.fullmatch(PART, name) and name not in names:
+                (folder / name).remove()
+        (folder / "_SUCCESS").write(b"")
+        return names
+
+    if not target.is_local:
+        (target / "_SUCCESS").remove()
+        fill(target)
+        return
+    with Workspace(target.parent) as staging:
+        engine.check_visible(staging.location)
+        fill(staging.location / "new")
+        if os.path.lexists(target.path):
+            os.rename(target.path, (staging.location / "old").path)
+        os.rename((staging.location / "new").path, target.path)
+
+
+def write_table(pieces: list[Piece], target: Location | None, parts: bool, engine: Engine) -> int:
+    """Write to a file or to standard output. Returns how many values were marked to stay text in spreadsheets."""
+    kind, marked = output_kind(target, parts), 0
+    if parts and target:
+        write_parts(pieces, target, engine)
+        return 0
+    with open_output(target) as file:
+        if kind == "parquet":
+            write_parquet(engine.tasks().stream("writing", _make, pieces), file)
+            return 0
+        zipped = bool(target and compression(target))
+        for data, count in engine.tasks().stream("writing", _encode, list(enumerate(pieces)), kind, zipped):
+            file.write(data)
+            marked += count
+    return marked

@@ -1,0 +1,1 @@
+"""What every layer needs: errors, locations, sizes, progress and the task interface."""

@@ -1,0 +1,1 @@
+"""Users' files and objects, to and from arrays."""

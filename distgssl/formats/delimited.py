@@ -1,0 +1,253 @@
+"""Reading rows of delimited text, in bounded memory and with their line numbers."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.base.location import Location
+from distgssl.formats import arrow
+from distgssl.formats.files import compression, is_utf8, label, open_text, reading
+from distgssl.formats.layout import DELIMITERS, INTEGER, Layout
+from distgssl.formats.source import Rejects
+from distgssl.kernels import text as kernels
+from distgssl.kernels.bits import WINDOW
+
+Array = NDArray[Any]
+FLOAT = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
+
+
+@dataclass
+class Rows:
+    """The wanted fields of some rows, as spans of `text`. `starts` and `ends` have one row per field."""
+
+    text: Array
+    starts: Array
+    ends: Array
+    lines: Array
+    place: Callable[[int], str]
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def reject(self, bad: Array, rejects: Rejects, cause: Callable[[int], str]) -> None:
+        """Drop the rows marked `bad`, or fail at the first. ``cause(row)`` says why."""
+        if bad.any():
+            rows = np.flatnonzero(bad)
+            rejects.add(self.place, self.lines[rows], lambda i: cause(rows[i]))
+            self.starts, self.ends = (np.compress(~bad, spans, axis=1) for spans in (self.starts, self.ends))
+            self.lines = self.lines[~bad]
+
+    def show(self, field: int, row: int) -> str:
+        """Quote one value in a message."""
+        return repr(self.text[self.starts[field, row] : self.ends[field, row]][:80].tobytes().decode(errors="replace"))
+
+    def integers(self, field: int) -> Array | None:
+        """Return a field's values if all are decimals that print back as typed."""
+        out = np.empty(len(self), np.int64)
+        return out if kernels.integers(self.text, self.starts[field], self.ends[field], out) < 0 else None
+
+    def strings(self, field: int) -> pa.Array:
+        """Return a field's values, which may not be valid text."""
+        return arrow.gather(self.text, self.starts[field], self.ends[field])
+
+    def encode(self, fields: int, rejects: Rejects) -> tuple[Array, pa.Array]:
+        """Return codes for the first fields, one row of codes each, and the strings that they index."""
+        codes, distinct = arrow.encode_spans(self.text, self.starts[:fields].ravel(), self.ends[:fields].ravel())
+        codes = codes.reshape(fields, -1)
+        invalid = _invalid_text(distinct)
+        if invalid is None:
+            return codes, distinct
+        cause = "this is not UTF-8 text; pass --encoding, such as --encoding cp1252"
+        self.reject(invalid[codes].any(axis=0), rejects, lambda _: cause)
+        return self.encode(fields, rejects)
+
+    def numbers(self, field: int, decimal: str | None) -> Array:
+        """Return a field's values as floats, with NaN for what is no number."""
+        values = self.strings(field)
+        if decimal:
+            thousands = "[.]" if decimal == "," else ","
+            grouped = rf"^[-+]?[1-9]\d{{0,2}}({thousands}\d{{3}})+([{decimal}]\d*)?$"
+            plain = pc.replace_substring_regex(values, thousands, "")
+            marked = pc.replace_substring_regex(values, thousands, "?")
+            values = pc.replace_substring(
+                pc.if_else(pc.match_substring_regex(values, grouped), plain, marked), ",", "."
+            )
+        with contextlib.suppress(pa.ArrowInvalid):
+            return arrow.to_numpy(values.cast(pa.float64()))
+        valid = pc.match_substring_regex(values, FLOAT)
+        return arrow.to_numpy(pc.if_else(valid, values, arrow.literal("nan")).cast(pa.float64()))
+
+
+def _invalid_text(values: pa.Array) -> Array | None:
+    """Mark the values that are not UTF-8 or hold a zero byte, if there are any."""
+    with contextlib.suppress(pa.ArrowInvalid):
+        values.validate(full=True)
+        if arrow.spans(values)[0].all():
+            return None
+    raw = values.view(pa.large_binary()).to_pylist()
+    return np.array([b"\0" in value or value.decode(errors="ignore").encode() != value for value in raw])
+
+
+@dataclass(frozen=True)
+class TextRange:
+    """The lines of a file that start between two byte positions."""
+
+    file: Location
+    encoding: str
+    delimiter: str
+    count: int
+    """Fields in a row."""
+    columns: tuple[int, ...]
+    """The wanted ones."""
+    header: bytes = b""
+    numeric: bool = False
+    start: int = 0
+    stop: int | None = None
+    line: int | None = 1
+    """The number of the first line, unless the range starts in mid-file."""
+
+    @classmethod
+    def of(cls, file: Location, encoding: str, layout: Layout, columns: list[int], ids: int) -> "TextRange":
+        """Cover a file's rows. The first `ids` of the wanted columns hold node ids."""
+        above = layout.header
+        start, line = (above.end, above.number + 1) if above else (0, 1)
+        if layout.first and not above:
+            start, line = layout.first.start, layout.first.number
+        # Ids that start with a comment mark are possible only among names.
+        unmarked = replace(layout, sample=[row for row in layout.sample if row[0][:1] not in ("#", "%")])
+        numeric = len(unmarked.sample) > len(layout.sample) / 2 and all(
+            unmarked.holds(i, INTEGER) for i in columns[:ids]
+        )
+        header = above.text.encode() if above else b""
+        return cls(file, encoding, layout.delimiter, layout.count, tuple(columns), header, numeric, start, None, line)
+
+    def split(self, size: int) -> list["TextRange"]:
+        """Cut into ranges of about `size` bytes, if the file allows reading from the middle."""
+        if compression(self.file) or not is_utf8(self.encoding):
+            return [self]
+        total = self.file.fs.size(self.file.path)
+        if total <= size:
+            return [self]
+        with self.file.open() as stream:
+            head = stream.read(kernels.MAX_LINE)
+        # Free text in quotes may hold line breaks, and then a line's start need not be a row's.
+        if b"\n" not in head or (b'"' in head and self.count > len(self.columns)):
+            return [self]
+        cuts: list[Any] = [*range(self.start, total, size), None]
+        return [
+            replace(self, start=start, stop=stop, line=self.line if start == self.start else None)
+            for start, stop in itertools.pairwise(cuts)
+        ]
+
+    def place(self, line: int) -> str:
+        """Name a line of this range. One in mid-file costs a count of the lines before it."""
+        if self.line is None:
+            with self.file.open() as stream:
+                left = _line_start(stream, self.start)
+                stream.seek(0)
+                while left > 0:
+                    line += stream.read(min(left, 1 << 22)).count(b"\n")
+                    left -= 1 << 22
+        return f"{label(self.file)}, line {line}"
+
+    def _read(self, size: int, parse: Callable[[Array, list[int], bool], Iterator[Rows]]) -> Iterator[Rows]:
+        """Hand whole lines to `parse`, which advances ``cursor = [position, end, line]``."""
+        cursor = [0, 0, self.line or 1]
+        with reading(lambda: f"{self.place(cursor[2])} or later"), open_text(self.file, self.encoding) as stream:
+            if self.line is None or self.stop is not None:
+                start = self.start if self.line else _line_start(stream, self.start)
+                left = np.inf if self.stop is None else _line_start(stream, self.stop) - start
+                stream.seek(start)
+            else:
+                left = np.inf
+                stream.read(self.start)
+            text = np.empty(size + kernels.MAX_LINE + 2 * WINDOW, np.uint8)
+            held, ended = 0, False
+            while not ended:
+                goal = held + int(min(size, left))
+                while held < goal and (got := stream.readinto(text.data[held : min(goal, held + (1 << 20))])):  # type: ignore[attr-defined]
+                    held, left = held + got, left - got
+                ended = held < goal or left <= 0
+                if ended:
+                    text[held] = kernels.LF
+                    held += 1
+                cursor[:2] = 0, held if ended else _whole_lines(text, held)
+                yield from parse(text, cursor, not ended or self.stop is not None)
+                held -= cursor[0]
+                if held > kernels.MAX_LINE:
+                    raise InputError(f"{self.place(cursor[2])}: the line is longer than the limit of 1 MiB")
+                if held and ended:
+                    raise InputError(f"{self.place(cursor[2])}: a quote opens here and does not close on this line")
+                text[:held] = text[cursor[0] : cursor[0] + held]
+
+    def rows(self, size: int, rejects: Rejects) -> Iterator[Rows]:
+        """Yield the well-formed rows. Each batch's text is overwritten by the next."""
+        slots = np.full(self.count, -1, np.int32)
+        slots[list(self.columns)] = range(len(self.columns))
+        header = np.frombuffer(bytearray(self.header), np.uint8)
+        least = self.count if self.delimiter == " " and not self.header else max(self.columns) + 1
+
+        def parse(text: Array, cursor: list[int], more: bool) -> Iterator[Rows]:
+            count = capacity = max(1, min(size // 8 // max(2, len(self.columns)), cursor[1] // 2 + 1))
+            while count == capacity:
+                starts, ends = np.empty((2, len(self.columns), capacity), np.int64)
+                lines, faults = np.empty(capacity, np.int64), np.empty(capacity, np.uint8)
+                count, cursor[0], cursor[2] = kernels.tokenize(
+                    text, *cursor, ord(self.delimiter), slots, least, header, self.numeric, more,
+                    starts, ends, lines, faults,
+                )  # fmt: skip
+                rows = Rows(text, starts[:, :count], ends[:, :count], lines[:count], self.place)
+                rows.reject(faults[:count] != 0, rejects, lambda i: self._fault(faults[i], text[starts[0, i] :]))
+                if len(rows):
+                    yield rows
+
+        return self._read(size, parse)
+
+    def lists(self, size: int) -> Iterator[Rows]:
+        """Yield each line's first word paired with itself, and then with each word after it."""
+
+        def parse(text: Array, cursor: list[int], more: bool) -> Iterator[Rows]:
+            starts, ends = np.empty((2, 2, cursor[1] // 2 + 1), np.int64)
+            lines = np.empty(starts.shape[1], np.int64)
+            count, cursor[2] = kernels.tokenize_lists(text, cursor[1], cursor[2], starts, ends, lines)
+            cursor[0] = cursor[1]
+            if count:
+                yield Rows(text, starts[:, :count], ends[:, :count], lines[:count], self.place)
+
+        return self._read(size // 4, parse)
+
+    def _fault(self, code: int, text: Array) -> str:
+        found = text[:80].tobytes().splitlines()[0].decode(errors="replace")
+        shape = f"{self.count} fields separated by {DELIMITERS.get(self.delimiter, repr(self.delimiter))}"
+        return {
+            kernels.MISSING: f"expected {shape}, but one is missing or empty in {found!r}",
+            kernels.EXTRA: f"expected {shape}, but found more in {found!r}",
+            kernels.LONG_LINE: "the line is longer than the limit of 1 MiB",
+            kernels.LONG_ID: "a value is longer than the limit of 64 KiB",
+            kernels.BROKEN: f"a quoted value runs over a line break in {found!r}",
+        }[code]
+
+
+def _line_start(stream: IO[bytes], position: int) -> int:
+    """Return where the first line at or after `position` starts."""
+    stream.seek(position - 1)
+    while (part := stream.readline(1 << 16)) and not part.endswith(b"\n"):
+        pass
+    return stream.tell()
+
+
+def _whole_lines(text: Array, held: int) -> int:
+    """Return the end of the last whole line. A final CR may be half of a CRLF, so it ends none."""
+    for start in (max(0, held - 4096), 0):
+        tail = text[start:held].tobytes()
+        if (end := max(tail.rfind(b"\n"), tail.rfind(b"\r", 0, -1))) >= 0:
+            return start + end + 1
+    return 0

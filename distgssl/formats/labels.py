@@ -1,0 +1,173 @@
+"""Known labels and seeds, from a file, mapping, Series, table or list."""
+
+import unicodedata
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.base.location import Location
+from distgssl.base.workspace import Workspace, default_scratch
+from distgssl.formats import arrow
+from distgssl.formats.delimited import TextRange
+from distgssl.formats.edges import recognise
+from distgssl.formats.files import Locate, find_files, is_path, label, reading
+from distgssl.formats.layout import detect, find_columns, read_head
+from distgssl.formats.objects import id_array, library, to_table
+from distgssl.formats.source import Rejects
+from distgssl.formats.tables import RowOf, as_ids
+
+Array = NDArray[Any]
+MAX_CLASSES = 10_000
+UNNAMED = "seed"
+"""The class of the nodes in a bare list."""
+
+
+@dataclass
+class Labels:
+    """Distinct nodes and their classes, which are sorted so that input order decides nothing."""
+
+    name: str
+    nodes: pa.Array
+    codes: Array
+    classes: list[Any]
+    notes: list[str]
+    files: list[Location]
+
+
+@dataclass
+class _Part:
+    nodes: pa.Array
+    classes: pa.Array
+    lines: Array
+    place: Callable[[int], str]
+
+
+def _text_parts(file: Location, encoding: str, bare: bool, notes: list[str]) -> Iterable[_Part]:
+    lines = read_head(file, encoding)
+    layout = detect(lines, {"node": None, "class": None})
+    roles = ["node"] if layout.count == 1 and bare else ["node", "class"]
+    if len(roles) == 1:
+        layout = detect(lines, {"node": None}, layout.delimiter)
+    if not layout.first:
+        return
+    if layout.count < len(roles):
+        raise InputError(
+            f"{label(file)}, line {layout.first.number}: expected a node and its class, but found one field"
+        )
+    columns = find_columns(label(file), layout.names, layout.usable, dict.fromkeys(roles))
+    notes.append(f"read {'labels' if len(roles) == 2 else 'seeds'} {layout.describe()}")
+    rejects = Rejects()
+    for rows in TextRange.of(file, encoding, layout, columns, 1).rows(1 << 22, rejects):
+        codes, distinct = rows.encode(len(columns), rejects)
+        classes = arrow.take(distinct, codes[1]) if len(roles) == 2 else pa.repeat(arrow.literal(UNNAMED), len(rows))
+        yield _Part(arrow.take(distinct, codes[0]), classes, rows.lines, rows.place)
+
+
+def _table_part(table: pa.Table, name: str, bare: bool) -> _Part:
+    usable = [i for i, column in enumerate(table.column_names) if not column.startswith("__")]
+    roles = ["node"] if len(usable) == 1 and bare else ["node", "class"]
+    columns = [table[i].combine_chunks() for i in find_columns(name, table.column_names, usable, dict.fromkeys(roles))]
+    nodes = as_ids(columns[0], name)
+    classes = as_ids(columns[1], name) if len(roles) == 2 else pa.repeat(arrow.literal(UNNAMED), len(nodes))
+    if nodes.null_count:
+        raise InputError(f"{RowOf(name)(int(arrow.to_numpy(nodes.is_null()).argmax()) + 1)}: the node is missing")
+    known = np.flatnonzero(arrow.to_numpy(classes.is_valid()))  # a missing class marks an unlabelled node
+    return _Part(arrow.take(nodes, known), arrow.take(classes, known), known + 1, RowOf(name))
+
+
+def _object_table(labels: Any, bare: bool) -> pa.Table:
+    if hasattr(labels, "compute"):
+        labels = labels.compute()
+    if "pandas" in library(labels) and not hasattr(labels, "columns"):
+        labels = labels.dropna()
+        pairs = list(zip(labels.index.tolist(), labels.tolist()))
+    elif hasattr(labels, "columns"):
+        return to_table(labels)
+    elif isinstance(labels, Mapping):
+        pairs = list(labels.items())
+    elif bare and isinstance(labels, Iterable):
+        return pa.table({"node": id_array(list(labels))})
+    else:
+        raise InputError(f"cannot read labels from {type(labels).__name__}; pass a file, mapping, Series or table")
+    pairs = [(node, kind) for node, kind in pairs if kind is not None and kind == kind and kind != ""]
+    # pandas turns integer classes into floats as soon as one is missing.
+    kinds = [int(kind) if isinstance(kind, float) and kind.is_integer() else kind for _, kind in pairs]
+    kinds = [str(kind) if isinstance(kind, bool | np.bool_) else kind for kind in kinds]
+    return pa.table({"node": id_array([node for node, _ in pairs]), "class": id_array(kinds)})
+
+
+def _concatenate(arrays: list[pa.Array]) -> pa.Array:
+    mixed = len({array.type for array in arrays}) > 1
+    return pa.concat_arrays([arrow.as_text(array) for array in arrays] if mixed else arrays)
+
+
+def read_labels(
+    labels: Any, locate: Locate, encoding: str = "utf-8", ignore: Iterable[Any] = (), bare: bool = False
+) -> Labels:
+    """Read node–class pairs or, if `bare`, perhaps only nodes. The classes in `ignore` are left out."""
+    notes: list[str] = []
+    parts: list[_Part] = []
+    files: list[Location] = []
+    if is_path(labels):
+        name = "standard input" if labels == "-" else str(locate(labels))
+        with Workspace(default_scratch()) as spool:
+            files = find_files(labels, locate, spool.location)
+            for file in files:
+                if recognise(file, encoding) == "parquet":
+                    import pyarrow.parquet as pq
+
+                    with reading(file.__str__), file.open() as stream:
+                        parts.append(_table_part(pq.ParquetFile(stream).read(), str(file), bare))
+                else:
+                    parts += _text_parts(file, encoding, bare, notes)
+    else:
+        name = "the seeds" if bare else "the labels"
+        parts.append(_table_part(_object_table(labels, bare), name, bare))
+    if not sum(len(part.lines) for part in parts):
+        raise InputError(f"{name}: no {'seeds' if bare else 'labels'} found")
+    starts = arrow.offsets_of(np.array([len(part.lines) for part in parts]))
+
+    def place(row: int) -> str:
+        i = int(np.searchsorted(starts, row, "right")) - 1
+        return parts[i].place(int(parts[i].lines[row - starts[i]]))
+
+    nodes, named = (_concatenate([part.nodes for part in parts]), _concatenate([part.classes for part in parts]))
+    distinct = named.unique()
+    if len(distinct) > MAX_CLASSES:
+        raise InputError(
+            f"{name}: {len(distinct):,} classes are more than the limit of {MAX_CLASSES:,}; "
+            "the node goes in the first column and its class in the second"
+        )
+    left_out = {str(kind) for kind in ([ignore] if isinstance(ignore, str | Integral) else ignore)}
+    distinct = distinct.take(pc.sort_indices(distinct))
+    classes, codes = distinct.to_pylist(), arrow.to_numpy(pc.index_in(named, distinct))
+    if unknown := left_out - set(map(str, classes)):
+        raise InputError(f"--ignore-class {unknown.pop()}: {name} has no such class")
+    kept = np.array([str(kind) not in left_out for kind in classes])
+    seen: dict[str, int] = {}
+    for code in np.flatnonzero(kept).tolist():
+        folded = " ".join(unicodedata.normalize("NFKC", str(classes[code])).casefold().split())
+        if (twin := seen.setdefault(folded, code)) != code:
+            raise InputError(
+                f"the classes {classes[twin]!r} ({place(int((codes == twin).argmax()))}) and {classes[code]!r} "
+                f"({place(int((codes == code).argmax()))}) differ only in case or spacing; spell them alike"
+            )
+    rows = np.flatnonzero(kept[codes])
+    _, first, which = np.unique(arrow.encode(arrow.as_text(arrow.take(nodes, rows)))[0], True, True)
+    first = rows[first]
+    for i in np.flatnonzero(codes[rows] != codes[first][which])[:1]:
+        a, b = int(first[which[i]]), int(rows[i])
+        raise InputError(
+            f"the node {nodes[a].as_py()!r} has the class {classes[codes[a]]!r} ({place(a)}) and the class "
+            f"{classes[codes[b]]!r} ({place(b)}); keep one"
+        )
+    if left_out:
+        notes.append(f"left out {len(codes) - len(rows):,} labels of {', '.join(sorted(left_out))}")
+    return Labels(name, arrow.take(nodes, first), codes[first], classes, list(dict.fromkeys(notes)), files)

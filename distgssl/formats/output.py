@@ -1,0 +1,98 @@
+"""Tables as TSV, CSV or Parquet."""
+
+import contextlib
+import gzip
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from distgssl.base.errors import InputError
+from distgssl.base.location import Location
+from distgssl.formats import arrow
+from distgssl.formats.delimited import FLOAT
+from distgssl.formats.files import compression, is_stream, suffix
+
+KINDS = {".tsv": "tsv", ".txt": "tsv", ".csv": "csv", ".parquet": "parquet"}
+PART = r"part-\d{6}-[0-9a-f]{8}\.parquet"
+
+
+def output_kind(target: Location | None, parts: bool | None) -> str:
+    """Name the format that a target's ending asks for. Standard output (None) and pipes get TSV."""
+    stream = target is None or (target.is_local and is_stream(target.path))
+    kind = KINDS.get(suffix(target), "tsv" if stream else None) if target else "tsv"
+    if kind is None or (target and compression(target) not in ((None,) if kind == "parquet" else (None, "gzip"))):
+        raise InputError(f"{target}: the name must end in .tsv, .csv, .parquet, .tsv.gz or .csv.gz")
+    if parts and (stream or kind != "parquet"):
+        raise InputError("--parts needs an output that ends in .parquet")
+    if target and (parts or target.is_local) and target.fs.isdir(target.path):
+        ours = all(re.fullmatch(f"{PART}|_SUCCESS", name) for name in target.children())
+        if kind != "parquet" or parts is False or not ours:
+            raise InputError(f"{target} is a folder, and not one of an earlier result's parts; choose another name")
+    return kind
+
+
+def _field(column: pa.Array, kind: str) -> tuple[pa.Array, int]:
+    """Write a column as text. Returns it, and how many values were marked for spreadsheets."""
+    if pa.types.is_dictionary(column.type):
+        values, marked = _field(column.dictionary, kind)
+        return pc.fill_null(values.take(column.indices), arrow.literal("")), marked
+    text = pc.fill_null(arrow.as_text(column), arrow.literal(""))
+    if pa.types.is_primitive(column.type):
+        return text, 0
+    marked = 0
+    if kind == "csv":
+        formula = pc.match_substring_regex(text, r"^\s*[-=+@]|^[\t\r]")
+        if formula.true_count:
+            formula = pc.and_not(formula, pc.match_substring_regex(text, FLOAT))
+            text, marked = pc.if_else(formula, arrow.join("'", text), text), formula.true_count
+    # Quotes also keep a name's outer spaces, and a leading comment mark, when the file is read back.
+    special = r'["\r\n' + (r",;\t]" if kind == "csv" else r"\t]") + r"|^[ \x{a0}]|[ \x{a0}]$|^(##|%%|[#%] )"
+    needs = pc.match_substring_regex(text, special)
+    if needs.true_count:
+        text = pc.if_else(needs, arrow.join('"', pc.replace_substring(text, '"', '""'), '"'), text)
+    return text, marked
+
+
+def encode_rows(table: pa.Table, kind: str, header: bool, zipped: bool = False) -> tuple[bytes, int]:
+    """Write rows as TSV or CSV. Returns them, and how many values were marked to stay text in spreadsheets."""
+    separator = "," if kind == "csv" else "\t"
+    fields, marks = zip(*(_field(column.combine_chunks(), kind) for column in table.columns))
+    data = arrow.spans(arrow.join(arrow.join(*fields, separator=separator), "\n"))[0].tobytes()
+    if header:
+        names = _field(arrow.from_list(table.column_names), kind)[0].to_pylist()
+        data = (separator.join(names) + "\n").encode() + data
+    return gzip.compress(data, 1, mtime=0) if zipped else data, sum(marks)
+
+
+@contextlib.contextmanager
+def open_output(target: Location | None) -> Iterator[IO[bytes]]:
+    """Open standard output, a pipe, or a file that appears only when it is whole."""
+    if target is None:
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    else:
+        with open(target.path, "wb") if target.is_local and is_stream(target.path) else target.replacing() as file:
+            yield file
+
+
+def plain_table(table: pa.Table) -> pa.Table:
+    """Decode dictionary columns, so that readers see ordinary values."""
+    return pa.table({name: pc.dictionary_decode(table[name]) for name in table.column_names})
+
+
+def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
+    """Write each table as a row group."""
+    import pyarrow.parquet as pq
+
+    with contextlib.ExitStack() as stack:
+        writer = None
+        for table in map(plain_table, tables):
+            repeating = [name for name in table.column_names if name in ("label", "cluster", "old", "new")]
+            writer = writer or stack.enter_context(
+                pq.ParquetWriter(file, table.schema, use_dictionary=repeating, write_page_checksum=True)
+            )
+            writer.write_table(table)

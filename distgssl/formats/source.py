@@ -1,0 +1,134 @@
+"""What every edge format is reduced to: pieces that tasks can read, each a stream of batches."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.base.location import Location
+
+Array = NDArray[Any]
+FORMATS = ("edges", "adjacency", "parquet", "mtx", "webgraph")
+MAX_NODES = (1 << 40) - 2
+SAMPLES = 5
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """The user's word on how to read edges. None leaves the decision to the reader."""
+
+    format: str | None = None
+    delimiter: str | None = None
+    header: bool | None = None
+    source: str | int | None = None
+    target: str | int | None = None
+    weights: str | int | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    undirected: bool = False
+    skip_bad_rows: bool = False
+    vertices: Any = None
+    reverse_hosts: bool = False
+
+
+@dataclass
+class Rejects:
+    """Malformed rows: an error at the first, or with `skip` a count and a few samples."""
+
+    skip: bool = False
+    count: int = 0
+    samples: list[tuple[Callable[[int], str], int, str]] = field(default_factory=list)
+
+    def add(self, place: Callable[[int], str], lines: Array, cause: Callable[[int], str]) -> None:
+        """Record the rows at `lines`. ``cause(i)`` describes the i-th, and ``place(line)`` names a line."""
+        if len(lines) and not self.skip:
+            raise InputError(f"{place(int(lines[0]))}: {cause(0)}")
+        self.count += len(lines)
+        for i in range(min(len(lines), SAMPLES - len(self.samples))):
+            self.samples.append((place, int(lines[i]), cause(i)))
+
+
+@dataclass
+class Batch:
+    """Some edges or, without `target`, some nodes that exist whether or not they have edges.
+
+    `source` and `target` are int64: the ids themselves, or positions in `dictionary`. `names` gives declared
+    nodes the names that stand for their ids.
+    """
+
+    source: Array
+    target: Array | None = None
+    weight: Array | None = None
+    dictionary: pa.Array | None = None
+    names: pa.Array | None = None
+
+    def where(self, keep: Array) -> "Batch":
+        """Return the chosen rows."""
+        pick = [None if column is None else column[keep] for column in (self.target, self.weight)]
+        return Batch(self.source[keep], pick[0], pick[1], self.dictionary)
+
+
+class Piece(Protocol):
+    """A part of the input that one task reads from start to end."""
+
+    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
+        """Yield batches of at most about `size` bytes of input and ``size / 16`` rows."""
+
+
+@dataclass
+class Source:
+    """A graph to be ingested."""
+
+    name: str
+    pieces: list[Piece]
+    weighted: bool = False
+    directed: bool = True
+    integers: bool = False
+    """The ids were given as integers, not as text that happens to hold digits."""
+    named: bool = False
+    """Vertices files give every id a name."""
+    add_repeats: bool = True
+    """Otherwise a repeated edge keeps its greatest weight, and is no duplicate worth reporting."""
+    promised: int | None = None
+    """How many edge rows a header announced."""
+    notes: list[str] = field(default_factory=list)
+    files: list[Location] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class NodeRange:
+    """Declares consecutive integer ids."""
+
+    start: int
+    stop: int
+
+    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
+        """Yield the ids."""
+        for start in range(self.start, self.stop, size // 16):
+            yield Batch(np.arange(start, min(self.stop, start + size // 16)))
+
+
+def declare_nodes(name: str, first: int, count: int, edges: int) -> NodeRange:
+    """Declare the nodes that a header announces, unless their number is absurd."""
+    if not 0 <= count <= min(MAX_NODES, max(10**8, 1000 * edges)):
+        raise InputError(
+            f"{name}: declares {count:,} nodes for {edges:,} edges; the limit is 100 million, or 1,000 for each edge"
+        )
+    return NodeRange(first, first + count)
+
+
+def usable_weights(weights: Array) -> Array:
+    """Say which weights are zero, or positive and small and large enough for sums and reciprocals to exist."""
+    return (weights == 0) | ((weights >= 1e-290) & (weights <= 1e290))
+
+
+def weight_fault(value: object) -> str:
+    """Say what is wrong with a weight."""
+    return (
+        f"the weight {value} is negative, not a number, or outside 1e-290 to 1e290; "
+        "--weights none ignores weights, and --decimal names the decimal mark"
+    )

@@ -1,0 +1,1 @@
+"""Numba loops that release the GIL: arrays in, arrays out."""

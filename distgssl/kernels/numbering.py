@@ -1,0 +1,78 @@
+"""Renumbering a subset of the integers in order, with a bitmap and running counts."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.kernels.bits import ones, trailing_zeros
+from distgssl.kernels.jit import kernel
+
+Array = NDArray[Any]
+U = np.uint64
+
+
+@kernel
+def _mark(values: Array, bitmap: Array) -> None:
+    for value in values:
+        bitmap[U(value) >> U(6)] |= U(1) << (U(value) & U(63))
+
+
+@kernel
+def _rank(values: Array, bitmap: Array, before: Array, out: Array) -> int:
+    absent = -1
+    for i in range(len(values)):
+        slot, bit = U(values[i]) >> U(6), U(1) << (U(values[i]) & U(63))
+        if not bitmap[slot] & bit:
+            absent = i
+        out[i] = before[slot] + ones(bitmap[slot] & (bit - U(1)))
+    return absent
+
+
+@kernel
+def _members(bitmap: Array, slot: int, skip: int, out: Array) -> None:
+    at = -skip
+    while at < len(out):
+        bits = bitmap[slot]
+        while bits and at < len(out):
+            if at >= 0:
+                out[at] = slot * 64 + trailing_zeros(bits)
+            at += 1
+            bits &= bits - U(1)
+        slot += 1
+
+
+class Subset:
+    """A set of integers below `limit`, at two bits each. Callers keep every value below the limit."""
+
+    def __init__(self, limit: int) -> None:
+        self.bitmap = np.zeros(limit // 64 + 1, np.uint64)
+        self._before: Array | None = None
+
+    def add(self, values: Array) -> None:
+        """Put values in the set. One thread at a time may."""
+        _mark(values, self.bitmap)
+        self._before = None
+
+    @property
+    def before(self) -> Array:
+        """How many members lie below each word of the bitmap, and then in all."""
+        if self._before is None:
+            before = np.zeros(len(self.bitmap) + 1, np.int64)
+            np.cumsum(np.bitwise_count(self.bitmap), out=before[1:])
+            self._before = before
+        return self._before
+
+    def __len__(self) -> int:
+        return int(self.before[-1])
+
+    def rank(self, values: Array, out: Array) -> int:
+        """Write how many members lie below each value. Returns the position of some non-member, or -1."""
+        return _rank(values, self.bitmap, self.before, out)
+
+    def members(self, start: int, stop: int) -> Array:
+        """Return the members whose ranks lie in a range."""
+        out = np.empty(stop - start, np.int64)
+        slot = int(np.searchsorted(self.before, start, "right")) - 1
+        _members(self.bitmap, slot, start - int(self.before[slot]), out)
+        return out

@@ -1,0 +1,73 @@
+"""Graph searches: frontiers that carry labels, and connected components."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.kernels.jit import inlined, kernel
+
+Array = NDArray[Any]
+
+
+@kernel
+def greatest_neighbour(starts: Array, index: Array, keys: Array, first: int, out: Array) -> None:
+    """Raise ``out[u]`` to the greatest key among u's neighbours, for the rows whose key is zero."""
+    for u in range(len(out)):
+        if keys[first + u] == 0:
+            for e in range(starts[u], starts[u + 1]):
+                out[u] = max(out[u], keys[index[e]])
+
+
+@kernel
+def spread(starts: Array, index: Array, keys: Array, level: Array, queue: Array) -> None:
+    """Give each zero key the greatest key among its nearest non-zero ones, level by level."""
+    tail = 0
+    for u in range(len(keys)):
+        level[u] = 0
+        if keys[u] != 0:
+            queue[tail] = u
+            tail += 1
+    head = 0
+    while head < tail:
+        u = queue[head]
+        head += 1
+        for e in range(starts[u], starts[u + 1]):
+            v = index[e]
+            if keys[v] == 0:
+                level[v] = level[u] + 1
+                queue[tail] = v
+                tail += 1
+            if level[v] == level[u] + 1:
+                keys[v] = max(keys[v], keys[u])
+
+
+@inlined
+def _root(parent: Array, u: int) -> int:
+    while parent[u] != u:
+        parent[u] = parent[parent[u]]
+        u = np.int64(parent[u])
+    return u
+
+
+@kernel
+def unite(starts: Array, index: Array, first: int, parent: Array) -> None:
+    """Join each row's tree with its neighbours' trees. A tree's root is its least member."""
+    for u in range(len(starts) - 1):
+        a = _root(parent, first + u)
+        for e in range(starts[u], starts[u + 1]):
+            b = np.int64(parent[index[e]])
+            if a != b:
+                b = _root(parent, b)
+                parent[max(a, b)] = min(a, b)
+                a = min(a, b)
+
+
+@kernel
+def least_in_tree(parent: Array, labels: Array) -> None:
+    """Give every member of a tree its least label, and flatten the trees."""
+    for u in range(len(parent)):
+        parent[u] = root = parent[parent[u]]
+        labels[root] = min(labels[root], labels[u])
+    for u in range(len(parent)):
+        labels[u] = labels[parent[u]]

@@ -1,0 +1,133 @@
+"""A symmetric matrix with a unit diagonal, split for block-Jacobi as I − L − Lᵀ − E.
+
+L is the strictly lower part inside one partition's diagonal block; E is everything outside the block. Lᵀ is
+never stored: the backward sweep scatters along the rows of L.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.kernels.jit import inlined, kernel
+from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
+from distgssl.kernels.sparse import AHEAD, row_sum
+
+Array = NDArray[Any]
+Width = tuple[int, ...]
+U = np.uint64
+FLUSH = 1e-30
+"""Added and taken away, this rounds far smaller values to zero: subnormal floats are very slow."""
+
+
+@inlined
+def _append(
+    starts: Array,
+    index: Array,
+    weights: Array | None,
+    u: int,
+    own: float,
+    scales: Array,
+    side: int,
+    first: int,
+    block: int,
+    lower_index: Array,
+    lower_values: Array,
+    low: int,
+    outer_index: Array,
+    outer_values: Array,
+    out: int,
+) -> tuple[int, int]:
+    last = U(len(index) - 1)
+    for e in range(starts[u], starts[u + 1]):
+        prefetch(scales, index[min(e + U(AHEAD), last)], (0, 0))
+        v = index[e]
+        value = own * scales[v, side]
+        if weights is not None:
+            value *= weights[e]
+        # Written to both, kept by at most one: the choice is too irregular to branch on.
+        local = U(v) - U(first)
+        lower_index[U(low)], lower_values[U(low)] = local, value
+        outer_index[U(out)], outer_values[U(out)] = v, value
+        low += local < U(min(u, block))
+        out += (local >= U(block)) & (local != U(u))
+    return low, out
+
+
+@kernel
+def split(
+    a_starts: Array,
+    a_index: Array,
+    a_weights: Array | None,
+    b_starts: Array,
+    b_index: Array,
+    b_weights: Array | None,
+    scales: Array,
+    first: int,
+    block: int,
+    lower_starts: Array,
+    lower_index: Array,
+    lower_values: Array,
+    outer_starts: Array,
+    outer_index: Array,
+    outer_values: Array,
+) -> tuple[int, int]:
+    """Build L and E of ``s_u A_uv t_v + t_u B_uv s_v``, where ``scales`` has the columns s and t.
+
+    `block` is the partition's row count, or zero to put everything in E. Returns the entries of each.
+    """
+    low = out = 0
+    for u in range(len(lower_starts) - 1):
+        s, t = scales[first + u, 0], scales[first + u, 1]
+        low, out = _append(
+            a_starts, a_index, a_weights, u, s, scales, 1, first, block,
+            lower_index, lower_values, low, outer_index, outer_values, out,
+        )  # fmt: skip
+        low, out = _append(
+            b_starts, b_index, b_weights, u, t, scales, 0, first, block,
+            lower_index, lower_values, low, outer_index, outer_values, out,
+        )  # fmt: skip
+        lower_starts[u + 1], outer_starts[u + 1] = low, out
+    return low, out
+
+
+@kernel
+def backward(starts: Array, index: Array, values: Array, t: Array, w: Width) -> None:
+    """Replace t by ``(I − L)⁻ᵀ t``."""
+    for u in range(len(t) - 1, -1, -1):
+        own = (load(t, u, w) + FLUSH) - FLUSH
+        store(t, u, own)
+        for e in range(starts[u], starts[u + 1]):
+            v = index[e]
+            store(t, v, fma(values[e], own, load(t, v, w)))
+
+
+@kernel
+def forward(starts: Array, index: Array, values: Array, x: Array, w: Width) -> None:
+    """Replace x by ``(I − L)⁻¹ x``."""
+    for u in range(len(x)):
+        total = load(x, u, w)
+        for e in range(starts[U(u)], starts[U(u + 1)]):
+            total = fma(values[e], load(x, index[e], w), total)
+        store(x, u, (total + FLUSH) - FLUSH)
+
+
+@kernel
+def outer_product(
+    starts: Array, index: Array, values: Array, t: Array, first: int, keep: float, p: Array, out: Array, w: Width
+) -> None:
+    """Write ``p − keep t − E t``, where `t` also covers other partitions."""
+    for u in range(len(out)):
+        rest = fma(keep, load(t, first + u, w), row_sum(starts, index, values, u, t, w))
+        store(out, u, load(p, u, w) - rest)
+
+
+@kernel
+def add_and_dot(t: Array, p: Array, q: Array, dot: Array, w: Width) -> None:
+    """Add t to q, and write ``p · q``."""
+    total = zeros(dot, w)
+    for u in range(len(q)):
+        value = load(q, u, w) + load(t, u, w)
+        store(q, u, value)
+        total = fma(load(p, u, w), double(value), total)
+    store(dot, 0, total)

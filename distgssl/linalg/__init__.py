@@ -1,0 +1,1 @@
+"""Iterative solvers that see only operators and partitioned vectors."""

@@ -1,0 +1,2 @@
+def blend(*a):
+    raise NotImplementedError

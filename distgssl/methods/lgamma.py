@@ -1,0 +1,274 @@
+"""L^γ-PageRank: f = μ (L^γ D_γ⁻¹ + μI)⁻¹ y.
+
+With M = D_γ^−½ L^γ D_γ^−½ that is the positive definite system (M + μI) x = μ D_γ^−½ y, and f = D_γ^½ x.
+The normalised model has M = (D^−½ L D^−½)^γ, and D in the place of D_γ.
+"""
+
+import itertools
+import time
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.kernels import dense
+from distgssl.linalg.augmented import solve_squared
+from distgssl.linalg.cg import Watcher, conjugate_gradients, ratio
+from distgssl.linalg.chebyshev import Power, degrees
+from distgssl.linalg.lanczos import MOST_STEPS, lanczos, shifted_solutions, spectrum
+from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
+from distgssl.methods.labelling import class_weights
+from distgssl.methods.laplacian import Laplacian
+from distgssl.methods.recipe import Recipe
+from distgssl.methods.seeds import Known, batch_width, one_hot, side_by_side
+from distgssl.methods.theta import OneStep, Regularised
+from distgssl.runtime.checkpoint import Loop
+from distgssl.runtime.memory import Computed, Parted, Vector
+from distgssl.runtime.rank import within
+
+Array = NDArray[Any]
+STAGE = "L^gamma-PageRank"
+POLYNOMIAL_SLACK = 1000
+"""The polynomial may change the scores by this multiple of the solver's tolerance, relatively."""
+ROUGH = 0.1
+"""How far the cheap polynomial of the inner solves may be from the real one, anywhere in the spectrum."""
+LONG_SECONDS, HOPELESS_SECONDS = 120, 6 * 3600
+MU_STEPS = 10.0 ** np.array([0, -0.5, 0.5, -1, 1, 1.5, -1.5, 2, 2.5, 3])
+"""The candidates of ``--mu auto`` as multiples of the default, the nearest to it first."""
+FOLDS, MOST_HELD = 4, 4000
+
+
+def default_mu(gamma: float) -> float:
+    """Let μ shrink with γ, as the small eigenvalues of L^γ do, but not so far that CG crawls."""
+    return max(0.01**gamma, 1e-5)
+
+
+class LGamma:
+    """The model for one γ, with the polynomial that these labels need."""
+
+    teleports = False
+    density = stationary = None
+
+    def __init__(self, laplacian: Laplacian, known: Known, gamma: float, recipe: Recipe) -> None:
+        self.rank = rank = laplacian.rank
+        self.laplacian, self.gamma, self.recipe, self.signed = laplacian, gamma, recipe, gamma > 1
+        self.mu = recipe.mu if isinstance(recipe.mu, float) else default_mu(gamma)
+        laplacian.check_range(gamma)
+        self.power = self.rough = Power(gamma, laplacian.top, max(1, round(gamma)))
+        self.report: dict[str, Any] = {
+            "gamma": gamma,
+            "laplacian": "normalized" if recipe.normalized else "combinatorial",
+        }
+        self._typical = 1.0 if recipe.normalized else laplacian.mean_degree**gamma
+        self._predict(known.classes)
+        diagonal, kind = (
+            (laplacian.degree, "degree") if recipe.normalized else laplacian.diagonal(gamma, recipe.diagonal)
+        )
+        self.diagonal = diagonal
+        # An isolated node keeps its own label, whatever positive number stands for its degree.
+        self.unit = rank.map(lambda d: np.where(d > 0, d, self._typical) ** -0.5, diagonal)
+        if gamma % 1:
+            self._choose_degrees(known)
+        if recipe.mu == "auto":
+            self.mu, self.report["mu_scores"] = rank.checkpoints.remember("mu", lambda: self._choose_mu(known))
+        self.own = self.mu / (1 + self.mu)
+        self.report.update(mu=self.mu, diagonal=kind, degree=self.power.degree, inner_degree=self.rough.degree)
+        self._walk = None
+        if gamma == 1:  # personalised PageRank, which is the undirected walk with α = 1 / (1 + μ)
+            theta = OneStep(rank, self.unit, extra=rank.map(lambda d: 1.0 * (d == 0), diagonal), matrix="links")
+            self._walk = Regularised(theta, 1 / (1 + self.mu), recipe.blocked, recipe.tol, recipe.limit, STAGE)
+
+    def _predict(self, classes: int) -> None:
+        """Estimate the passes and their time, to within a small factor, and refuse what is hopeless."""
+        rank, laplacian, gamma, recipe = self.rank, self.laplacian, self.gamma, self.recipe
+        skew = 1.0 if recipe.normalized else max(1, laplacian.top / (4 * laplacian.mean_degree))
+        degree = (
+            gamma
+            if gamma % 1 == 0
+            else 3 + 3 * np.sqrt(laplacian.top / (1 if recipe.normalized else laplacian.mean_degree))
+        )
+        condition = 2**gamma * skew ** max(0, gamma - 1) / self.mu
+        if gamma == 2 and not recipe.normalized:
+            degree, condition = 1, 8 / self.mu
+        width = batch_width(rank, classes)
+        passes = (
+            degree * min(0.25 * np.sqrt(condition) * np.log(2 / recipe.tol), 20 * rank.nodes) * -(-classes // width)
+        )
+        self.report["predicted_passes"] = int(passes)
+        if passes * (rank.graph.edges + 8 * rank.nodes) < 1e10:
+            return
+        x, seconds = laplacian.spare(width), []
+        for _ in range(2):  # the first may compile
+            started = time.perf_counter()
+            laplacian.step(x, x)
+            seconds.append(time.perf_counter() - started)
+        total = passes * max(rank.comm.gather(min(seconds)))
+        cost = f"gamma = {gamma:g} with mu = {self.mu:g} should take about {passes:,.0f} passes, or {total / 60:,.0f} minutes"
+        if total > HOPELESS_SECONDS and not recipe.patient:
+            raise InputError(
+                f"{cost}. Cheaper are --gamma 2, --gamma 1, --laplacian normalized and a larger --mu; "
+                "to run it anyway, pass --max-iter"
+            )
+        if total > LONG_SECONDS:
+            rank.monitor.warn(cost)
+
+    def _choose_degrees(self, known: Known) -> None:
+        """Take the least degree that serves the part of the spectrum in which these labels lie.
+
+        Lanczos steps from the labels, with a sign for each class, give that part. A degree serves when it
+        changes the filter μd / (λ^γ + μd) by less than the tolerance there.
+        """
+        rank, gamma, top = self.rank, self.gamma, self.laplacian.top
+        shift, ladder = self.mu * self._typical, degrees(gamma)
+        tol = float(np.clip(POLYNOMIAL_SLACK * self.recipe.tol, 1e-8, 1e-2))
+
+        def probe(i: int) -> Array:
+            span = rank.span[i]
+            out, here = np.zeros(len(span)), within(known.nodes, span)
+            out[known.nodes[here] - span.start] = np.cos(2.4 * known.codes[here]) + 0.5
+            return out
+
+        def done(s: Loop) -> bool:
+            steps = len(s.alpha)
+            if steps < 32 or steps & (steps - 1):
+                return False
+            nodes, weights = spectrum(s, 0)
+            exact = shift / (nodes**gamma + shift)
+
+            def error(degree: int) -> float:
+                return np.sqrt(
+                    weights @ (shift / (Power(gamma, top, degree)(nodes) + shift) - exact) ** 2 / (weights @ exact**2)
+                )
+
+            last = steps >= MOST_STEPS or not s.beta[-1].any()
+            most = ladder[-1] if last else 4 * steps
+            # Two in a row, since the error swings with the degree.
+            good = (b for a, b in itertools.pairwise(ladder) if b <= most and error(a) <= 2 * tol and error(b) <= tol)
+            before, s.degree = s.degree, next(good, 0)
+            return last or 0 < s.degree <= (steps if s.degree > before else 4 * steps)
+
+        degree = rank.checkpoints.remember(
+            "degree", lambda: lanczos(rank, self.laplacian.operator, Computed(probe), done, degree=0).degree
+        )
+        self.power = Power(gamma, top, degree or ladder[-1])
+        least = 1.0 if self.recipe.normalized else -rank.max(lambda d: -d[d > 0].min(initial=np.inf), self.diagonal)
+        grid = np.concatenate([np.geomspace(1e-9, 1, 300), np.linspace(0, 1, 300)]) * top
+        real = self.power(grid) + self.mu * least
+        cheap = (Power(gamma, top, k) for k in ladder if 2 * k <= self.power.degree)
+        self.rough = next(
+            (p for p in cheap if (abs((p(grid) + self.mu * least) / real - 1) <= ROUGH).all()), self.power
+        )
+
+    def _product(self, power: Power, shift: float, x: Vector, out: Vector) -> Array:
+        """Write (M + shift I)x, and return its inner product with x."""
+        rank, laplacian = self.rank, self.laplacian
+        unit: Any = dense.ONES if laplacian.normalized else self.unit
+        scaled = x if laplacian.normalized else laplacian.spare(x.columns, 1)
+        if scaled is not x:
+            rank.each(dense.scale, scaled, x, unit)
+        laplacian.power(power, scaled, out)
+
+        def finish(out: Array, x: Array, unit: Array) -> Array:
+            dense.scale(dense.scale(out, out, unit), x, columns=shift, add=True)
+            return dense.dot(x, out)
+
+        return rank.sum(finish, out, x, unit)
+
+    def times(self, x: Vector, out: Vector) -> None:
+        """Write (M + μI)x."""
+        self._product(self.power, self.mu, x, out)
+
+    def improve(self, x: Vector, r: Vector, reduction: Array, round: int, limit: int, watch: Watcher) -> int:
+        """Add a correction: for γ = 2 first from the augmented system, and otherwise from CG."""
+        rank = self.rank
+        b, sizes = unit_columns(rank, r, reduction, np.float64)
+        if self.gamma == 2 and not self.laplacian.normalized and round == 0 and 2 * x.columns <= max(2, rank.width):
+            correction, iterations = self._augmented(b, reduction / MARGIN * 0.9, limit, watch)
+        else:
+            floor = 1e-13 if self.rough is self.power else ROUGH / 5
+
+            def operator(p: Vector, q: Vector) -> Array:
+                return self._product(self.rough, self.mu, p, q)
+
+            correction, iterations = conjugate_gradients(rank, operator, b, reduction.clip(floor, 1), limit, watch)
+        rank.each(dense.scale, x, correction, dense.ONES, sizes, True)
+        return iterations
+
+    def _augmented(self, b: Vector, reduction: Array, limit: int, watch: Watcher) -> tuple[Vector, int]:
+        rank, unit, product = self.rank, self.unit, self.rank.vector(b.columns)
+        m = rank.map(lambda unit: self.mu / unit**2, unit)
+
+        def measure(x: Vector) -> Array:
+            self.times(rank.map(np.divide, x, unit), product)
+            return np.sqrt(rank.sum(dense.descend, product, b, np.ones(b.columns)))
+
+        x, iterations = solve_squared(
+            rank, self.laplacian.matrix, m, rank.map(np.divide, b, unit), reduction, measure, limit, watch
+        )
+        useful = measure(x) < 1  # after a breakdown, plain CG starts afresh
+        return rank.map(lambda x, unit: np.where(useful, x / unit, 0), x, unit), iterations
+
+    def solve(self, y: Parted, columns: int, guess: Vector | None = None) -> Solution:
+        """Return f for the columns of y."""
+        rank, unit, recipe = self.rank, self.unit, self.recipe
+        if self.gamma == 2 and not self.laplacian.normalized and columns > max(1, rank.width // 2):
+            return self._solve_halves(y, columns, guess)
+        if guess:
+            rank.each(dense.scale, guess, guess, unit)
+        if self._walk:
+            solution = self._walk.solve(Computed(lambda i: y[i] * unit[i]), columns, guess)
+        else:
+            b = Computed(lambda i: y[i] * (self.mu * unit[i]))
+            solution = refine(rank, self, b, columns, max(recipe.tol, 1e-15 / self.mu), recipe.limit, STAGE, guess)
+        for vector in (solution.x, solution.residual):
+            rank.each(np.divide, vector, unit, vector)
+        return solution
+
+    def _solve_halves(self, y: Parted, columns: int, guess: Vector | None) -> Solution:
+        """Split a full batch, since the augmented system doubles the columns."""
+        rank = self.rank
+
+        def solve(half: slice) -> dict[str, Any]:
+            start = guess and rank.map(lambda guess: guess[:, half], guess)
+            return vars(self.solve(Computed(lambda i: y[i][:, half]), columns // 2, start))
+
+        a, b = (
+            rank.checkpoints.remember("half", lambda: solve(half))
+            for half in (slice(columns // 2), slice(columns // 2, None))
+        )
+        x, residual = (rank.map(lambda a, b: np.hstack([a, b]), a[name], b[name]) for name in ("x", "residual"))
+        return Solution(x, residual, max(a["relative"], b["relative"]), a["iterations"] + b["iterations"])
+
+    def _choose_mu(self, known: Known) -> tuple[float, dict[str, float]]:
+        """Score every candidate on held-out labels, by the mean of accuracy and balanced accuracy."""
+        rank, classes, folds = self.rank, known.classes, known.folds(FOLDS)
+        # With many labels one fold is evidence enough, and the others need not be solved apart.
+        used = FOLDS if len(folds) < MOST_HELD // 4 else 1
+        held = np.flatnonzero((folds >= 0) & (folds < used))
+        held = held[:: len(held) // MOST_HELD + 1]
+        if len(held) < 2 * classes:
+            return self.mu, {}
+        group = np.where((folds >= 0) & (folds < used), folds, used)
+        columns = side_by_side([known.where(group != fold) for fold in range(used)])
+        mus, width = self.mu * MU_STEPS, batch_width(rank, columns.classes)
+        mus = mus[mus <= 10]
+
+        def operator(p: Vector, q: Vector) -> Array:
+            return self._product(self.rough, 0.0, p, q)
+
+        def solve(first: int) -> Array:
+            y = one_hot(rank, columns, first, width)
+            b = Computed(lambda i: y[i] * self.unit[i])
+            return shifted_solutions(rank, operator, b, mus, known.nodes[held], 1e-5, self.recipe.limit)
+
+        batches = [
+            rank.checkpoints.remember("shifts", lambda: solve(first)) for first in range(0, columns.classes, width)
+        ]
+        x = np.concatenate(batches, axis=2)[:, :, : columns.classes]
+        x = x * class_weights(self.recipe.balance, columns.counts, columns.counts)  # mass is conserved
+        own = x.reshape(len(mus), len(held), used, classes)[:, np.arange(len(held)), group[held]]
+        right, truth = own.argmax(axis=2) == known.codes[held], known.codes[held]
+        counts = np.bincount(truth, minlength=classes)
+        scores = (right.mean(axis=1) + right @ ratio(np.ones(1), counts)[truth] / np.count_nonzero(counts)) / 2
+        return float(mus[scores.argmax()]), {f"{mu:.3g}": float(score) for mu, score in sorted(zip(mus, scores))}

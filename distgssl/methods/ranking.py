@@ -1,0 +1,73 @@
+"""Going through nodes in order of a score, a bounded number at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.runtime.memory import Parted
+from distgssl.runtime.rank import Rank
+
+Array = NDArray[Any]
+Key = tuple[float, int]
+"""A place in the order: a score and a node. Higher scores come first, and then lower numbers."""
+SAMPLES_PER_BUCKET = 64
+
+
+def up_to(score: Array, span: range, key: Key) -> Array:
+    """Say which of a partition's nodes come no later than `key`."""
+    score = score.ravel()
+    return (score > key[0]) | ((score == key[0]) & (np.arange(span.start, span.stop) <= key[1]))
+
+
+def ranked(rank: Rank, score: Parted, inside: Parted, payloads: list[Parted]) -> Iterator[tuple[Array, Array, Array]]:
+    """Yield the nodes that are `inside`, their scores and their rows of `payloads`, in order, on every rank.
+
+    A sample gives the bounds of buckets that fit in memory, and each bucket is gathered and sorted in turn.
+    """
+    columns = sum(payload[0].shape[1] for payload in payloads)
+    room = max(1024, min(rank.comm.gather(rank.spare())) // (8 * (6 * columns + 16)))
+    stride = room // SAMPLES_PER_BUCKET
+
+    def pick(span: range, score: Array, rows: Array, *payloads: Array) -> tuple[Array, ...]:
+        return (
+            rows + span.start,
+            score[rows, 0],
+            np.hstack([np.empty((len(rows), 0)), *(payload[rows] for payload in payloads)]),
+        )
+
+    def gather(function: Any, *args: Any) -> tuple[Array, Array, Array]:
+        nodes, scores, rows = (
+            np.concatenate(parts) for parts in zip(*rank.collect(function, rank.span, score, inside, *args))
+        )
+        order = np.argsort(-scores, kind="stable")
+        return nodes[order], scores[order], rows[order]
+
+    def sample(span: range, score: Array, inside: Array) -> tuple[Array, ...]:
+        rows = np.flatnonzero(inside)
+        return pick(span, score, rows[np.random.default_rng(span.start).random(len(rows)) * stride < 1])
+
+    nodes, scores, _ = gather(sample)
+    keys = [(np.inf, -1), *list(zip(scores, nodes))[SAMPLES_PER_BUCKET::SAMPLES_PER_BUCKET], (-np.inf, rank.nodes)]
+    for done, (after, last) in enumerate(zip(keys, keys[1:])):  # noqa: RUF007
+        rank.monitor.update("ranking", done / len(keys))
+
+        def bucket(
+            span: range, score: Array, inside: Array, *payloads: Array, after: Key = after, last: Key = last
+        ) -> Any:
+            return pick(
+                span,
+                score,
+                np.flatnonzero(inside[:, 0] & up_to(score, span, last) & ~up_to(score, span, after)),
+                *payloads,
+            )
+
+        if len((found := gather(bucket, *payloads))[0]):
+            yield found
+
+
+def running_sums(rows: Array, carried: Array | float) -> Array:
+    """Continue cumulative sums, rounding exactly as one long sum would."""
+    rows[0] += carried
+    return np.cumsum(rows, axis=0, out=rows)

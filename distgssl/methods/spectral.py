@@ -1,0 +1,143 @@
+"""Directed spectral clustering (section 4): the top eigenvectors of Θ, and the normalised cut."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.kernels import dense
+from distgssl.linalg.cg import ratio
+from distgssl.linalg.eigen import top_eigenvectors
+from distgssl.methods.search import components, large_components
+from distgssl.methods.seeds import batch_width, random_signs
+from distgssl.methods.stationary import Teleport
+from distgssl.methods.walks import directed, flow
+from distgssl.runtime.memory import Computed, Parted, Vector
+from distgssl.runtime.rank import Rank
+from distgssl.runtime.work import Columns, Outputs
+
+Array = NDArray[Any]
+OPERATORS = {"directed": directed, "flow": flow}
+SINGLE_TOL = 1e-5
+"""Eigenvectors to this tolerance can be found in single precision."""
+
+
+def block_size(k: int) -> int:
+    """Return the columns to iterate on for k clusters. Spare ones widen the gap that sets the rate."""
+    return -(-(k + max(5, k // 2)) // 8) * 8
+
+
+def _among(rank: Rank, least: int) -> tuple[Vector | None, dict[str, Any]]:
+    """Mark the components of at least `least` nodes, unless that is all of the graph or none of it."""
+    labels, large = components(rank), large_components(rank, least)
+    count = int(
+        rank.sum(
+            lambda span, labels: np.count_nonzero(labels[:, 0] == np.arange(span.start, span.stop)), rank.span, labels
+        )
+    )
+    if len(large) in (0, count):
+        return None, {"components": count, "small_components": 0}
+    return rank.map(lambda labels: 1.0 * np.isin(labels, large), labels), {
+        "components": count,
+        "small_components": count - len(large),
+    }
+
+
+def embed(
+    rank: Rank, method: str, how: Teleport, k: int, least: int, tol: float, limit: int
+) -> tuple[dict[str, Any], Outputs]:
+    """Find the eigenvectors of Θ for its k greatest eigenvalues, on the components of at least `least` nodes."""
+    among, report = _among(rank, least)
+    theta = OPERATORS[method](rank, how, among)
+    assert theta.root is not None
+    size = np.sqrt(rank.sum(lambda root: np.square(root).sum(), theta.root))
+    root = rank.map(lambda root: ratio(root, size), theta.root)
+    nodes = int(rank.sum(np.count_nonzero, root))
+    if nodes < max(k, 2):
+        raise InputError(f"{k} clusters are more than the {nodes} nodes that there are to cluster")
+    # The top eigenvector is known. Moving its eigenvalue to −1 keeps it out of the iteration.
+    theta.pairs = [*theta.pairs, (rank.map(lambda root: -2 * root, root), root)]
+    dtype = np.float32 if tol >= SINGLE_TOL else np.float64
+
+    def start() -> list[Vector]:
+        def draw(first: int) -> Vector:
+            x = rank.map(
+                lambda z, other, root: (z + 0.37 * other) * (root > 0),
+                random_signs(rank, first, rank.width),
+                random_signs(rank, first + 10**6, rank.width),
+                root,
+            )
+            along = rank.sum(dense.column_sums, x, root)
+            return rank.map(lambda x, root: (x - root * along).astype(dtype), x, root, hot=True)
+
+        return [draw(first) for first in range(0, block_size(k), rank.width)]
+
+    basis, values, iterations = top_eigenvectors(rank, theta.complement(dtype), start, k - 1, tol, limit)
+    outputs: Outputs = {"0": (root, 0)}
+    for i, vector in enumerate(basis[: -(-(k - 1) // rank.width)]):
+        # An eigenvector's sign is arbitrary. Its entry of greatest size is made positive.
+        highest, lowest = rank.max(lambda x: (x.max(axis=0, initial=0), -x.min(axis=0, initial=0)), vector)
+        rank.each(dense.scale, vector, vector, dense.ONES, np.where(highest >= lowest, 1.0, -1.0))
+        outputs.update(
+            {str(1 + i * rank.width + j): (vector, j) for j in range(min(rank.width, k - 1 - i * rank.width))}
+        )
+    report.update(theta.report, eigenvalues=[1.0, *values.tolist()], iterations=iterations, left_out=rank.nodes - nodes)
+    return report, outputs
+
+
+def points(columns: Columns, p: int, k: int) -> tuple[Array, Array]:
+    """Return which of a partition's nodes are clustered, and their rows of the embedding at unit length."""
+    rows = np.column_stack([columns.read(p, str(j)).astype(np.float32) for j in range(k)])
+    inside = rows[:, 0] > 0
+    rows = rows[inside] / abs(rows[inside]).max(axis=1, keepdims=True)
+    return inside, rows / np.linalg.norm(rows, axis=1, keepdims=True)
+
+
+def _cut(rank: Rank, method: str, how: Teleport, cluster: Parted, k: int) -> dict[str, Any]:
+    """Return equation 8, Σ vol ∂V_i / vol V_i, where vol ∂S = vol S − ⟨√π 1_S, Θ √π 1_S⟩."""
+    sizes = rank.sum(lambda cluster: np.bincount(cluster[:, 0] + 1, minlength=k + 1), cluster)
+    theta = OPERATORS[method](rank, how, rank.map(lambda cluster: 1.0 * (cluster >= 0), cluster) if sizes[0] else None)
+    width, shares = batch_width(rank, k), []
+    for first in range(0, k, width):
+        x, out = (
+            rank.map(lambda cluster, root: root * (cluster == first + np.arange(width)), cluster, theta.root),
+            rank.vector(width),
+        )
+        theta.times(x, out)
+        volume = rank.sum(dense.dot, x, x)
+        shares += ratio(volume - rank.sum(dense.dot, x, out), volume).clip(0).tolist()
+    return {"normalized_cut": sum(shares[:k]), "sizes": sizes[1:].tolist()}
+
+
+def assign(
+    rank: Rank, method: str, how: Teleport, embedding: Columns, k: int, centres: Array | None
+) -> tuple[dict[str, Any], Outputs]:
+    """Give each node its nearest centre or, without centres, its side of the second eigenvector."""
+
+    def nearest(i: int) -> Array:
+        inside, rows = points(embedding, rank.shard.parts[i], k)
+        cluster = np.full(len(inside), -1, np.int32)
+        cluster[inside] = (
+            rows[:, 1] < 0
+            if centres is None
+            else (np.square(centres).sum(axis=1) - 2 * rows @ centres.T).argmin(axis=1)
+        )
+        return cluster
+
+    cluster = rank.map(nearest, rank.index)
+    return _cut(rank, method, how, cluster, k), {"cluster": (cluster, 0)}
+
+
+def normalized_cut(
+    rank: Rank, method: str, how: Teleport, nodes: Array, codes: Array, k: int
+) -> tuple[dict[str, Any], Outputs]:
+    """Measure a given partition. The nodes that it does not name make up one more part."""
+
+    def clusters(i: int) -> Array:
+        span = rank.span[i]
+        out, here = np.full((len(span), 1), k), slice(*np.searchsorted(nodes, [span.start, span.stop]))
+        out[nodes[here] - span.start, 0] = codes[here]
+        return out
+
+    return _cut(rank, method, how, Computed(clusters), k + 1), {}

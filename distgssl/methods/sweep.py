@@ -1,0 +1,162 @@
+"""Sweep cuts: of the sets that rank highest by f / D_γ, the one with the least generalised conductance.
+
+The conductance of S is 1_SᵀL^γ1_S / min(vol S, vol Sᶜ), with volumes in D_γ. A whole component has none, so
+each component that holds seeds is swept on its own.
+"""
+
+import threading
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.kernels import cuts
+from distgssl.linalg.cg import ratio
+from distgssl.methods.gamma import choose_gamma
+from distgssl.methods.laplacian import Laplacian
+from distgssl.methods.lgamma import LGamma
+from distgssl.methods.ranking import Key, ranked, running_sums, up_to
+from distgssl.methods.recipe import Recipe
+from distgssl.methods.search import components
+from distgssl.methods.seeds import Known, batch_width, one_hot, random_signs
+from distgssl.runtime.matrix import share
+from distgssl.runtime.memory import Computed, Parted, Vector
+from distgssl.runtime.rank import Rank
+from distgssl.runtime.work import Outputs
+
+Array = NDArray[Any]
+PROBES, CANDIDATES = 64, 32
+PROFILE_POINTS = 400
+
+
+def _changes(laplacian: Laplacian, gamma: float, score: Parted, volume: Parted) -> Vector:
+    """Return what each node adds to the cut when it joins."""
+    rank, blocks = laplacian.rank, laplacian.matrix.blocks
+    scores = share(rank, score, 1).rows.ravel()
+    if gamma == 1:
+        out = rank.vector()
+        rank.each(
+            lambda block, first, out: cuts.first_power(*block, scores, first, out.ravel()), blocks, rank.first, out
+        )
+        return out
+    unit = 2.0 ** (np.ceil(np.log2(rank.sum(np.sum, volume) or 1)) - 61)
+    totals, lock = rank.shared(1, np.int64, slot=1), threading.Lock()
+    totals.rows[:] = 0
+
+    def scatter(block: Any, first: int) -> None:
+        nodes, changes = np.empty((2, len(block[1]) + len(block[0]) - 1), np.int64)
+        order = np.empty(int(np.diff(block[0]).max(initial=0)) + 1, np.int64)
+        cuts.second_power(*block, scores, first, unit, nodes, order, changes)
+        with lock:
+            np.add.at(totals.rows.ravel(), nodes, changes)
+
+    rank.each(scatter, blocks, rank.first)
+    totals.return_halo()
+    return rank.map(lambda totals: totals * unit, totals)
+
+
+def _sketch(laplacian: Laplacian, gamma: float) -> list[Parted]:
+    """Return columns L^(γ/2) z, the mean square of whose sums over a set estimates its cut."""
+    rank, columns = laplacian.rank, []
+    for first in range(0, PROBES, rank.width):
+        out = rank.vector(rank.width)
+        laplacian.power(laplacian.sketch_power(gamma), rank.map(np.asarray, random_signs(rank, first, rank.width)), out)
+        columns.append(rank.map(lambda out: (out / laplacian.top ** (gamma / 2)).astype(np.float32), out))
+    return columns  # type: ignore[return-value]
+
+
+def _sweep_component(model: LGamma, score: Parted, inside: Parted, payloads: list[Parted]) -> dict[str, Any]:
+    """Return the best prefix of one component: its last key, size, cut and volumes, with the profile."""
+    rank, gamma, exact = model.rank, model.gamma, model.gamma in (1, 2)
+    count, whole = rank.sum(lambda inside, d: (inside.sum(), d[inside].sum()), inside, model.diagonal)
+    marks = np.unique(
+        np.concatenate(
+            [np.geomspace(1, count, PROFILE_POINTS // 2), np.linspace(1, count, PROFILE_POINTS // 2)]
+        ).astype(int)
+    )
+    best, profile, carried, seen = np.empty((0, 6)), [], 0.0, 0
+    for nodes, scores, rows in ranked(rank, score, inside, [model.diagonal, *payloads]):
+        sums = running_sums(rows, carried)
+        carried, sizes, seen = sums[-1], np.arange(seen + 1, seen + len(nodes) + 1), seen + len(nodes)
+        cut = sums[:, 1].clip(0) if exact else np.mean(sums[:, 1:] ** 2, axis=1) * model.laplacian.top**gamma
+        smaller = np.minimum(sums[:, 0], whole - sums[:, 0])
+        conductance = np.where((sizes < count) & (smaller > 1e-13 * whole), ratio(cut, smaller), np.inf)
+        table = np.column_stack([conductance, sizes, scores, nodes, cut, sums[:, 0]])
+        profile += table[np.isin(sizes, marks) & (conductance < np.inf), 1::-1].tolist()
+        best = np.vstack(
+            [best, table[conductance <= np.partition(conductance, min(CANDIDATES, len(nodes)) - 1)[:CANDIDATES].max()]]
+        )
+        best = best[np.argsort(best[:, 0], kind="stable")[: 1 if exact else CANDIDATES]]
+    if not exact and best[0, 0] < np.inf:
+        best = best[best[:, 0] < np.inf]
+        for first in range(0, len(best), rank.width):
+            batch = best[first : first + rank.width]
+            keys: list[Key] = [tuple(row) for row in np.resize(batch[:, 2:4], (rank.width, 2))]
+            sets = Computed(
+                lambda i: 1.0 * np.column_stack([up_to(score[i], rank.span[i], key) for key in keys]) * inside[i]
+            )
+            with rank.checkpoints.paused():
+                batch[:, 4] = model.laplacian.forms(sets, [gamma])[: len(batch), 0]
+            batch[:, 0] = batch[:, 4] / np.minimum(batch[:, 5], whole - batch[:, 5])
+    _, size, last_score, last_node, cut, volume = best[best[:, 0].argmin()].tolist()
+    return {
+        "key": (last_score, last_node),
+        "size": int(size),
+        "cut": cut,
+        "volume": volume,
+        "whole": whole,
+        "profile": profile,
+    }
+
+
+def sweep(rank: Rank, known: Known, recipe: Recipe) -> tuple[dict[str, Any], Outputs]:
+    """Find a set around each class's seeds. The outputs say which nodes are in each."""
+    laplacian = Laplacian(rank)
+    gamma, estimate = choose_gamma(laplacian, known, recipe)
+    model, labels = LGamma(laplacian, known, gamma, recipe), components(rank)
+    homes, width = rank.rows(labels, known.nodes).ravel(), batch_width(rank, known.classes)
+    sketch = [] if gamma in (1, 2) else _sketch(laplacian, gamma)
+    for s in rank.checkpoints.loop("sweeps", lambda: {"sets": [], "members": [], "iterations": 0}):
+        first = s.step * width
+        if first >= known.classes:
+            break
+        solution = model.solve(one_hot(rank, known, first, width), width)
+        s.iterations += solution.iterations
+        for code in range(first, min(first + width, known.classes)):
+            score = rank.map(lambda f, unit: f[:, code - first] * unit[:, 0] ** 2, solution.x, model.unit)
+            payloads = sketch or [_changes(laplacian, gamma, score, model.diagonal)]
+            member, found = rank.vector(1, np.uint8), []
+            for home in np.unique(homes[known.codes == code]):
+                inside = Computed(lambda i, home=home: labels[i] == home)  # type: ignore[misc]
+                found.append(_sweep_component(model, score, inside, payloads))
+
+                def mark(span: range, member: Array, score: Array, inside: Array, key: Key = found[-1]["key"]) -> None:
+                    member[:, 0] |= inside[:, 0] & up_to(score, span, key)
+
+                rank.each(mark, rank.span, member, score, inside)
+            cut, volume, whole = (sum(each[name] for each in found) for name in ("cut", "volume", "whole"))
+            summary = {
+                "size": sum(each["size"] for each in found),
+                "conductance": float(ratio(np.array(cut), np.minimum(volume, whole - volume))),
+            }
+            s.sets.append(
+                {**summary, "components": len(found), "profile": max(found, key=lambda each: each["whole"])["profile"]}
+            )
+            s.members.append(member)
+    report = {**model.report, **estimate, "iterations": s.iterations, "sets": s.sets}
+    return report, {str(code): (member, 0) for code, member in enumerate(s.members)}
+
+
+def conductance(rank: Rank, nodes: Known, gammas: list[float], diagonal: str) -> tuple[dict[str, Any], Outputs]:
+    """Compute one set's conductance in the whole graph, for several γ."""
+    laplacian, member = Laplacian(rank), one_hot(rank, nodes, 0, 1)
+    laplacian.check_range(max(gammas))
+    values = []
+    for gamma, cut in zip(gammas, laplacian.forms(member, gammas)[0]):
+        volumes = rank.sum(
+            lambda d, member: (d[member > 0].sum(), d[member == 0].sum()),
+            laplacian.diagonal(gamma, diagonal)[0],
+            member,
+        )
+        values.append(float(cut / volumes.min()) if volumes.min() > 0 else None)
+    return {"conductance": values}, {}

@@ -1,0 +1,1 @@
+"""The unattended job: update, classify, check, publish."""

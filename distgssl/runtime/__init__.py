@@ -1,0 +1,1 @@
+"""Partitions on ranks: memory, halo exchange, checkpoints and the client."""

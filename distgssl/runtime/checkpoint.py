@@ -1,0 +1,209 @@
+"""Saving and restoring the loops that a solve is in.
+
+A solve is deterministic, so it resumes by running again from the top: each loop that was open finds its saved
+state under the same path and jumps to its step, and each remembered result is read back, not recomputed.
+Rows are saved by node number, so any number of ranks can resume.
+"""
+
+import contextlib
+import json
+import secrets
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from isal.isal_zlib import crc32
+
+from distgssl.base.location import Location
+from distgssl.runtime.memory import Vector
+from distgssl.store.manifest import digest
+
+if TYPE_CHECKING:
+    from distgssl.runtime.rank import Rank
+
+T = TypeVar("T")
+
+
+class Loop(SimpleNamespace):
+    """A loop's state: vectors, small arrays and plain values, as attributes. `step` counts its finished steps.
+
+    Within a step, change the state only after any inner loop has ended, since that is when it may be saved.
+    """
+
+    step: int
+
+
+class _Frame:
+    def __init__(self, path: str) -> None:
+        self.path = path
+        self.state: Loop | None = None
+        self.entered: Counter[str] = Counter()
+        self.remembered: dict[str, Loop] = {}
+
+
+def latest(folder: Location) -> dict[str, Any] | None:
+    """Return the newest checkpoint's index, if it is whole."""
+    for name in reversed([name for name in folder.children() if name.endswith(".json")]):
+        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
+            index = json.loads((folder / name).read())
+            if digest(index["content"]) == index["sha256"]:
+                return index["content"]
+    return None
+
+
+class Checkpoints:
+    """The resumable loops of one rank."""
+
+    def __init__(self, rank: "Rank", folder: Location, every: float) -> None:
+        self._rank, self._folder, self._every = rank, folder, every
+        self._stack = [_Frame("")]
+        self._saved: dict[str, Any] = {}
+        self._files: dict[str, Any] = {}
+        self._last = time.monotonic()
+        self._previous: str | None = None
+        self._paused = False
+        self.resumed = False
+        self.count = 0
+
+    def is_due(self) -> bool:
+        """Say whether it is time to save. It is not while a saved state has yet to be reached."""
+        return not self._saved and time.monotonic() - self._last >= self._every
+
+    def _enter(self, name: str) -> _Frame:
+        parent = self._stack[-1]
+        parent.entered[name] += 1
+        step = "" if parent.state is None else parent.state.step
+        self._stack.append(_Frame(f"{parent.path}@{step}/{name}#{parent.entered[name]}"))
+        return self._stack[-1]
+
+    def loop(self, name: str, start: Callable[[], dict[str, Any]]) -> Iterator[Loop]:
+        """Yield a loop's state once for each step, without end. `start` makes it, unless it was saved."""
+        frame = self._enter(name)
+        try:
+            saved = self._saved.pop(frame.path, None)
+            frame.state = state = Loop(**({"step": 0, **start()} if saved is None else self._decode(saved)))
+            while True:
+                frame.entered.clear()
+                frame.remembered.clear()
+                yield state
+                state.step += 1
+                if self._rank.due and not self._paused:
+                    frame.remembered.clear()
+                    self._save()
+        finally:
+            self._stack.remove(frame)
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """Save nothing during a block of short loops whose results no state holds."""
+        self._paused, before = True, self._paused
+        self._enter("paused")
+        try:
+            yield
+        finally:
+            self._paused = before
+            self._stack.pop()
+
+    def remember(self, name: str, compute: Callable[[], T]) -> T:
+        """Return a result that later checkpoints of this step carry, so that it is computed only once."""
+        frame = self._enter(name)
+        try:
+            saved = self._saved.pop(frame.path, None)
+            value = compute() if saved is None else self._decode(saved)["value"]
+        finally:
+            self._stack.remove(frame)
+        self._stack[-1].remembered[frame.path] = Loop(value=value)
+        return value
+
+    def _save(self) -> None:
+        rank, vectors = self._rank, []
+
+        def encode(value: Any) -> Any:
+            if isinstance(value, Vector):
+                vectors.append(value)
+                return {
+                    "vector": len(vectors) - 1,
+                    "columns": value.columns,
+                    "dtype": value.dtype.name,
+                    "hot": value.hot,
+                }
+            if isinstance(value, np.ndarray | np.generic):
+                return {"array": value.tolist(), "dtype": value.dtype.name, "shape": value.shape}
+            if isinstance(value, dict):
+                return {"dict": {key: encode(item) for key, item in value.items()}}
+            return [encode(item) for item in value] if isinstance(value, list | tuple) else value
+
+        states = {frame.path: frame.state for frame in self._stack if frame.state is not None}
+        for frame in self._stack:
+            states.update(frame.remembered)
+        encoded = {path: encode(vars(state)) for path, state in states.items()}
+        name = rank.comm.gather(f"{time.time_ns():020d}-{secrets.token_hex(4)}")[0]
+        file, places, offset = f"{name}/{rank.comm.rank}", {}, 0
+        with (self._folder / file).open("wb") as out:
+            for number, vector in enumerate(vectors):
+                for i, p in enumerate(rank.shard.parts):
+                    rank.monitor.check()
+                    data = vector[i].reshape(-1).view(np.uint8).data
+                    places[f"{number}.{p}"] = (file, offset, len(data), crc32(data))
+                    offset += len(data)
+                    out.write(data)
+        files = {key: place for places_of_rank in rank.comm.gather(places) for key, place in places_of_rank.items()}
+        if rank.comm.rank == 0:
+            content = {
+                "width": rank.width,
+                "states": encoded,
+                "files": files,
+                "passes": rank.passes,
+                "trace": rank.trace,
+            }
+            content = json.loads(json.dumps(content))
+            (self._folder / f"{name}.json").write(json.dumps({"content": content, "sha256": digest(content)}).encode())
+            for older in self._folder.children():
+                if self._previous and older.removesuffix(".json") <= self._previous:
+                    (self._folder / older).remove()
+        self._previous, self._last, rank.due = name, time.monotonic(), False
+        self.count += 1
+
+    def _read(self, place: list[Any]) -> bytes:
+        file, offset, size, checksum = place
+        with (self._folder / file).open(cache_type="none") as stream:
+            stream.seek(offset)
+            data = stream.read(size)
+        if len(data) != size or crc32(data) != checksum:
+            raise OSError(f"{self._folder / file} is damaged")
+        return data
+
+    def resume(self, index: dict[str, Any] | None) -> None:
+        """Take up a checkpoint if every rank finds its part whole. Otherwise the solve starts afresh."""
+        rank = self._rank
+        if index is None or index["width"] != rank.width:
+            return
+        try:
+            for key, place in index["files"].items():
+                if int(key.split(".")[1]) in rank.shard.parts:
+                    self._read(place)
+            whole = True
+        except OSError:
+            whole = False
+        if all(rank.comm.gather(whole)):
+            self._saved, self._files, self.resumed = dict(index["states"]), index["files"], True
+            self._previous = next(iter(self._files.values()), ["0"])[0].split("/")[0]
+            rank.passes, rank.trace = (index["passes"], {name: list(trace) for name, trace in index["trace"].items()})
+
+    def _decode(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._decode(item) for item in value]
+        if not isinstance(value, dict):
+            return value
+        if "dict" in value:
+            return {key: self._decode(item) for key, item in value["dict"].items()}
+        if "array" in value:
+            return np.array(value["array"], value["dtype"]).reshape(value["shape"])[()]
+        vector = self._rank.vector(value["columns"], value["dtype"], value["hot"])
+        for i, p in enumerate(self._rank.shard.parts):
+            data = self._read(self._files[f"{value['vector']}.{p}"])
+            vector[i][:] = np.frombuffer(data, vector.dtype).reshape(-1, vector.columns)
+        return vector

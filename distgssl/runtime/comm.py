@@ -1,0 +1,43 @@
+"""How the ranks of one solve talk to each other."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from distgssl.base.errors import ClusterError
+
+Array = NDArray[Any]
+
+
+class PeerLostError(ClusterError):
+    """A rank could not reach another. The driver answers by starting all of them again."""
+
+
+class Comm:
+    """A rank on its own, as on a laptop. `peers.Peers` connects several."""
+
+    rank = 0
+    size = 1
+    sent = 0
+    """Bytes of halo values sent so far."""
+
+    def swap(self, values: list[Any]) -> list[Any]:
+        """Send ``values[r]`` to each rank r, and return what each sent here."""
+        return values
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return every rank's value, in rank order."""
+        return self.swap([value] * self.size)
+
+    def move(self, rows: Array, send: list[Array], receive: list[slice], pick: Callable[..., None]) -> None:
+        """Give each rank r ``rows[send[r]]``, and fill ``rows[receive[r]]`` from it. `pick` copies rows out."""
+
+    def close(self) -> None:
+        """Free what the connections hold."""
+
+
+def total(values: list[Any]) -> Any:
+    """Add one value for each partition, in order, so that the sum does not depend on who computed which."""
+    return np.add.accumulate(np.array(values))[-1]

@@ -1,0 +1,198 @@
+"""The graph's matrices, as products with partitioned vectors."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from distgssl.kernels import dense, sparse, symmetric
+from distgssl.kernels.lanes import width
+from distgssl.runtime.memory import Computed, Parted, Shelf, Vector
+from distgssl.runtime.rank import Rank, Shared
+
+Array = NDArray[Any]
+Scaling = Parted | None
+"""A diagonal matrix, as a vector of one column. None is the identity."""
+
+
+def diagonal_of(scaling: Scaling) -> Any:
+    """Return a scaling as kernels take it."""
+    return dense.ONES if scaling is None else scaling
+
+
+def share(rank: Rank, x: Parted, columns: int, dtype: DTypeLike = np.float64, right: Scaling = None) -> Shared:
+    """Put ``right * x`` where products gather from, halo included."""
+    shared = rank.shared(columns, dtype)
+    if right is None:
+        rank.each(np.copyto, shared, x)
+    else:
+        rank.each(dense.scale, shared, x, right)
+    shared.exchange()
+    return shared
+
+
+class Matrix:
+    """W (``out``), its transpose (``in``), or max(W, Wᵀ) with or without the self-loops (``both``, ``links``)."""
+
+    def __init__(self, rank: Rank, name: str) -> None:
+        self.rank = rank
+        loopless = not any(part.self_loops for part in rank.graph.partitions)
+        name = "both" if name == "links" and loopless else name
+        self.name = name if rank.graph.directed or name == "links" else "out"
+
+    @property
+    def blocks(self) -> Shelf:
+        """Each partition's offsets, columns and values."""
+        return self.rank.blocks(self.name) if self.name in ("out", "in") else self.rank.keep(self.name, self._merge)
+
+    def _merge(self) -> Shelf:
+        rank, shelf = self.rank, self.rank.shelf()
+
+        def merge(i: int, a: Any, b: Any, first: int) -> None:
+            room = len(a[1]) + len(b[1])
+            starts, index = np.zeros(len(a[0]), np.uint64), np.empty(room, a[1].dtype)
+            values = np.empty(room * rank.graph.weighted)
+            count = sparse.merge_greatest(
+                *a, *b, first if self.name == "links" else -len(starts), starts, index, values
+            )
+            shelf.put(i, (starts, index[:count], values[:count] if rank.graph.weighted else None), rank.shard.account)
+
+        rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
+        return shelf
+
+    def row_sums(self, power: int = 1) -> Parted:
+        """Return the sum of each row's values, or of their squares."""
+
+        def sums(block: Any) -> Array:
+            if block[2] is None:
+                return np.diff(block[0]).astype(np.float64)[:, None]
+            out = np.empty((len(block[0]) - 1, 1))
+            sparse.row_totals(block[0], block[2], power, out.ravel())
+            return out
+
+        def make() -> Parted:
+            rank, name = self.rank, self.name
+            if name == "out" and name not in rank.shard.kept:  # PageRank needs no more of W than this
+                return Computed(lambda i: sums(rank.snapshot.unindexed_block(rank.shard.parts[i], name)))
+            blocks = self.blocks
+            return Computed(lambda i: sums(blocks[i]))
+
+        return self.rank.keep_vector(f"{self.name} sums {power if self.rank.graph.weighted else 1}", make)
+
+    def loops(self) -> Scaling:
+        """Return the diagonal, unless it is zero."""
+
+        def own(block: Any, first: int) -> Array:
+            out = np.zeros(len(block[0]) - 1)
+            sparse.diagonal(*block, first, out)
+            return out
+
+        if self.name == "links" or not any(part.self_loops for part in self.rank.graph.partitions):
+            return None
+        return self.rank.keep_vector("loops", lambda: self.rank.map(own, self.blocks, self.rank.first))
+
+    def times(
+        self, x: Vector, left: Scaling = None, right: Scaling = None, out: Vector | None = None, add: bool = False
+    ) -> Vector:
+        """Return ``left * (M @ (right * x))``, in `out` or added to it. `out` may be `x`."""
+        rank, blocks = self.rank, self.blocks
+        rows = share(rank, x, x.columns, x.dtype, right).rows
+        out = rank.vector(x.columns, x.dtype) if out is None else out
+
+        def multiply(block: Any, left: Array, out: Array) -> None:
+            sparse.multiply(*block, rows, left.ravel(), add, out, width(out))
+
+        rank.each(multiply, blocks, diagonal_of(left), out)
+        rank.passes += 1
+        return out
+
+    def laplacian(
+        self,
+        x: Vector,
+        out: Vector,
+        weights: Any = (1, 0, 0, 0),
+        other: Vector | None = None,
+        source: Vector | None = None,
+        unit: Scaling = None,
+    ) -> Vector:
+        """Write ``a L x + b x + c other + d source`` to `out`, which may be any of them, for L = unit (D − M) unit."""
+        rank, blocks, degree = self.rank, self.blocks, self.row_sums()
+        rows, factors = share(rank, x, x.columns, right=unit).rows, np.array(weights, np.float64)
+
+        def step(block: Any, degree: Array, unit: Array, first: int, other: Array, source: Array, out: Array) -> None:
+            sparse.laplacian_step(
+                *block, degree.ravel(), unit.ravel(), rows, first, factors, other, source, out, width(out)
+            )
+
+        rank.each(step, blocks, degree, diagonal_of(unit), rank.first, other or out, source or out, out)
+        rank.passes += 1
+        return out
+
+
+class Split:
+    """I − S for the off-diagonal part S of ``diag(s) A diag(t) + diag(t) Aᵀ diag(s)``, held as one matrix.
+
+    With `blocked`, products apply block-Jacobi with one symmetric Gauss–Seidel sweep in each partition, in
+    Eisenstat's form, which visits each entry once: ``(I − L)⁻¹ (I − S) (I − L)⁻ᵀ``.
+    """
+
+    def __init__(
+        self, a: Matrix, transposed: Matrix | None, s: Parted, t: Parted, blocked: bool, dtype: DTypeLike
+    ) -> None:
+        """`transposed` is None if A is symmetric and s equals t; the matrix is then the first term alone."""
+        self.rank = rank = a.rank
+        self.blocked, self._parts = blocked, rank.shelf()
+        first_term, second_term = a.blocks, transposed.blocks if transposed else None
+        scales = rank.shared(2)
+        rank.each(lambda out, s, t: np.concatenate([s, t], axis=1, out=out), scales, s, t)
+        scales.exchange()
+
+        def build(i: int, a: Any, b: Any, first: int) -> None:
+            rows = len(a[0]) - 1
+            b = b or (np.zeros(rows + 1, np.uint64), *a[1:])
+            room = len(a[1]) + int(b[0][-1]) + 1
+            lower = np.zeros(rows + 1, np.uint64), np.empty(room, np.uint32), np.empty(room, dtype)
+            outer = np.zeros(rows + 1, np.uint64), np.empty(room, a[1].dtype), np.empty(room, dtype)
+            low, out = symmetric.split(*a, *b, scales.rows, first, rows * blocked, *lower, *outer)
+            arrays = lower[0], lower[1][:low], lower[2][:low], outer[0], outer[1][:out], outer[2][:out]
+            self._parts.put(i, arrays, rank.shard.account)
+
+        rank.each(build, rank.index, first_term, second_term, rank.first)
+
+    def forward(self, x: Vector) -> None:
+        """Carry a right-hand side into the preconditioned system."""
+        if self.blocked:
+            self.rank.each(lambda part, x: symmetric.forward(*part[:3], x, width(x)), self._parts, x)
+
+    def backward(self, x: Vector) -> None:
+        """Carry a solution back out of it."""
+        if self.blocked:
+            self.rank.each(lambda part, x: symmetric.backward(*part[:3], x, width(x)), self._parts, x)
+
+    def apply(self, p: Vector, q: Vector, pairs: list[tuple[Parted, Parted]]) -> Array:
+        """Write the product with p to q, and return ``p · q``. Each pair (u, v) adds ``u vᵀ`` to S."""
+        rank = self.rank
+        t = rank.shared(p.columns, p.dtype)
+
+        def first_half(part: Any, p: Array, t: Array, *vs: Array) -> list[Array]:
+            t[:] = p
+            if self.blocked:
+                symmetric.backward(*part[:3], t, width(t))
+            return [dense.column_sums(t, v) for v in vs]
+
+        sums = (rank.sum if pairs else rank.each)(first_half, self._parts, p, t, *(v for _, v in pairs))
+        t.exchange()
+
+        def second_half(part: Any, first: int, own: Array, p: Array, q: Array, *us: Array) -> Array:
+            symmetric.outer_product(*part[3:], t.rows, first, float(self.blocked), p, q, width(q))
+            for u, weights in zip(us, sums):
+                dense.add_outer(q, u, -weights)
+            if not self.blocked:
+                return dense.dot(p, q)
+            dot = np.empty((1, q.shape[1]))
+            symmetric.forward(*part[:3], q, width(q))
+            symmetric.add_and_dot(own, p, q, dot, width(q))
+            return dot[0]
+
+        rank.passes += 1
+        return rank.sum(second_half, self._parts, rank.first, t, p, q, *(u for u, _ in pairs))

@@ -1,0 +1,162 @@
+"""Arrays that live in memory while an allowance lasts, and otherwise in a scratch file."""
+
+import mmap
+import os
+import tempfile
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import IO, Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+Array = NDArray[Any]
+LINE = 64
+READ_AHEAD = 2
+
+
+class Account:
+    """An allowance of memory, refunded as what was charged to it is collected."""
+
+    def __init__(self, allowance: int) -> None:
+        self.allowance, self.used = allowance, 0
+        self._lock = threading.RLock()
+
+    def charge(self, size: int, owner: object) -> bool:
+        """Take `size` bytes for as long as `owner` lives, if they are left."""
+        with self._lock:
+            if self.used + size > self.allowance:
+                return False
+            self.used += size
+        weakref.finalize(owner, self._refund, size).atexit = False
+        return True
+
+    def _refund(self, size: int) -> None:
+        with self._lock:
+            self.used -= size
+
+
+def aligned_zeros(size: int) -> Array:
+    """Return zero bytes that start on a cache line, so that no row of a thin matrix straddles two."""
+    raw = np.zeros(size + LINE, np.uint8)
+    start = -raw.ctypes.data % LINE
+    return raw[start : start + size]
+
+
+class Parted:
+    """Something with one piece for each partition that a rank owns."""
+
+    def __getitem__(self, i: int) -> Any:
+        raise NotImplementedError
+
+
+class Computed(Parted):
+    """Pieces that are made when asked for."""
+
+    def __init__(self, make: Callable[[int], Any]) -> None:
+        self._make = make
+
+    def __getitem__(self, i: int) -> Any:
+        return self._make(i)
+
+
+class Shelf(Parted):
+    """Some arrays for each partition. Those on disk are mapped while in use, so they are resident only then."""
+
+    def __init__(self, scratch: str, count: int) -> None:
+        self._scratch = scratch
+        self._held: list[tuple[Array | None, ...] | None] = [None] * count
+        self._places: dict[int, tuple[int, int, list[tuple[int, Any, tuple[int, ...]] | None]]] = {}
+        self._file: IO[bytes] | None = None
+        self._end = 0
+        self._lock = threading.Lock()
+
+    @property
+    def on_disk(self) -> int:
+        """Bytes in the scratch file."""
+        return self._end
+
+    def _place(self, i: int, shapes: Sequence[tuple[Any, tuple[int, ...]] | None]) -> tuple[IO[bytes], int, int]:
+        """Claim room in the file. Call with the lock held."""
+        if self._file is None:
+            os.makedirs(self._scratch, exist_ok=True)
+            # The file has no name, so the system removes it however the process ends.
+            self._file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        layout: list[tuple[int, Any, tuple[int, ...]] | None] = []
+        size = 0
+        for shape in shapes:
+            layout.append(shape and (size, *shape))
+            size += -(-np.dtype(shape[0]).itemsize * int(np.prod(shape[1])) // LINE) * LINE if shape else 0
+        size = (size // mmap.ALLOCATIONGRANULARITY + 1) * mmap.ALLOCATIONGRANULARITY
+        self._places[i] = (self._end, size, layout)
+        self._end += size
+        return self._file, self._end - size, size
+
+    def put(self, i: int, arrays: Sequence[Array | None], account: Account) -> None:
+        """Keep a partition's arrays."""
+        if account.charge(sum(array.nbytes for array in arrays if array is not None), self):
+            # A slice would keep the whole of its base alive.
+            trimmed = (
+                a.copy() if a is not None and getattr(a.base, "nbytes", 0) > a.nbytes + LINE else a for a in arrays
+            )
+            self._held[i] = tuple(trimmed)
+            return
+        with self._lock:
+            file, start, size = self._place(i, [None if a is None else (a.dtype, a.shape) for a in arrays])
+            for array, place in zip(arrays, self._places[i][2]):
+                if array is not None and place:
+                    file.seek(start + place[0])
+                    file.write(array.reshape(-1).view(np.uint8).data)
+            file.seek(start + size - 1)
+            file.write(b"\0")
+            file.flush()
+
+    def reserve(self, i: int, dtype: DTypeLike, shape: tuple[int, ...]) -> None:
+        """Give a partition one array of zeros on disk. The space is claimed now, so a full disk is an error now."""
+        with self._lock:
+            file, start, size = self._place(i, [(dtype, shape)])
+            if hasattr(os, "posix_fallocate"):
+                os.posix_fallocate(file.fileno(), start, size)
+            else:
+                file.seek(start)
+                file.write(bytes(size))
+                file.flush()
+
+    def __getitem__(self, i: int) -> tuple[Array | None, ...]:
+        if (held := self._held[i]) is not None:
+            return held
+        assert self._file is not None
+        start, size, layout = self._places[i]
+        if hasattr(os, "posix_fadvise") and (later := self._places.get(i + READ_AHEAD)):
+            os.posix_fadvise(self._file.fileno(), later[0], later[1], os.POSIX_FADV_WILLNEED)
+        window = mmap.mmap(self._file.fileno(), size, offset=start)
+        return tuple(place and np.ndarray(place[2], place[1], window, place[0]) for place in layout)  # type: ignore[misc]
+
+
+class Vector(Parted):
+    """A thin matrix with a row for each node. A rank holds the rows of its own partitions, at first all zero."""
+
+    def __init__(
+        self, bounds: Array, columns: int, dtype: DTypeLike, accounts: Sequence[Account], scratch: str
+    ) -> None:
+        self.columns, self.dtype = columns, np.dtype(dtype)
+        self.nbytes = int(bounds[-1]) * columns * self.dtype.itemsize
+        self.hot = len(accounts) > 1
+        self._shelf: Shelf | None = None
+        if any(account.charge(self.nbytes, self) for account in accounts):
+            whole = aligned_zeros(self.nbytes).view(self.dtype).reshape(-1, columns)
+            self._parts = [whole[start:stop] for start, stop in zip(bounds.tolist(), bounds[1:].tolist())]
+        else:
+            self._shelf = Shelf(scratch, len(bounds) - 1)
+            for i, rows in enumerate(np.diff(bounds).tolist()):
+                self._shelf.reserve(i, self.dtype, (rows, columns))
+
+    @property
+    def in_memory(self) -> bool:
+        """Whether its rows are in memory."""
+        return self._shelf is None
+
+    def __getitem__(self, i: int) -> Array:
+        return self._parts[i] if self._shelf is None else self._shelf[i][0]  # type: ignore[return-value]

@@ -1,0 +1,184 @@
+"""Predicting a solve's memory, and deciding what stays in it.
+
+Only the vector that products gather from must be in memory. After it come, while they fit, the solver's working
+vectors, the other vectors and the blocks; the rest is mapped from scratch one partition at a time.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from distgssl.base.errors import ResourceError
+from distgssl.base.sizes import MB, format_size
+from distgssl.store.manifest import Generation
+
+WIDTHS = (8, 4, 2, 1)
+SLACK = 48 * MB
+"""Freed memory that the allocator has not yet returned."""
+EXCHANGE_BYTES = 16 * MB
+"""The halo values that a rank sends in one round, to all its peers together."""
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a method asks for, in bytes."""
+
+    columns: int = 1
+    """Right-hand sides, which may be solved in batches."""
+    hot: int = 16
+    """For each node and column of a batch: vectors that every iteration touches."""
+    warm: int = 16
+    """For each node and column of a batch: other vectors."""
+    per_node: int = 48
+    per_entry: int = 0
+    """For each entry of W and its transpose, in matrices that the method builds."""
+    sides: int = 2
+    """Orientations of W that it loads."""
+    row: int = 0
+    """Temporaries for each node of the partition at hand, if more than usual."""
+    fixed: int = 0
+    traffic: int = 4
+    """Sent for each halo node and column in one iteration."""
+
+
+@dataclass(frozen=True)
+class Host:
+    """What one process offers."""
+
+    budget: int
+    overhead: int
+    """The part of the budget that the interpreter and libraries take."""
+    threads: int
+    address: str = ""
+
+    @property
+    def usable(self) -> int:
+        """Bytes that a job may allocate."""
+        return self.budget - self.overhead - SLACK
+
+    def refuse(self, size: int, purpose: str) -> ResourceError:
+        """Return the error for a job that needs `size` usable bytes."""
+        need = format_size(-(-(size + self.overhead + SLACK) // (10 * MB)) * 10 * MB + 10 * MB)
+        where = f" on the worker {self.address}" if self.address else ""
+        return ResourceError(f"{purpose} needs --memory {need}, and the budget{where} is {format_size(self.budget)}")
+
+
+@dataclass(frozen=True)
+class Share:
+    """One rank's partitions and its memory, in bytes."""
+
+    host: Host
+    parts: range
+    nodes: int
+    halo: int
+    """A bound on the other ranks' nodes that its rows touch."""
+    threads: int
+    gather_row: int
+    working: int
+    """Temporaries, maps and exchange buffers."""
+    hot: int
+    warm: int
+    blocks: int
+
+    def required(self, halo: int | None = None) -> int:
+        """Return what cannot go to disk: also the halo's numbers, here and on the ranks that send it."""
+        halo = self.halo if halo is None else halo
+        return self.working + (self.nodes + halo) * self.gather_row + 8 * halo
+
+    def allowances(self, halo: int | None = None) -> tuple[int, int, int]:
+        """Return the memory for working vectors, other vectors and blocks."""
+        left = max(0, self.host.usable - self.required(halo))
+        hot = min(left, self.hot)
+        warm = min(left - hot, self.warm)
+        # Whatever the estimates leave over is shared, since a method may ask for more of either.
+        spare = max(0, left - hot - warm - self.blocks) // 2
+        return hot, warm + spare, left - hot - warm - spare
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How a solve will run."""
+
+    needs: Needs
+    width: int
+    shares: list[Share]
+
+    def describe(self) -> dict[str, Any]:
+        """Return the plan for a report or a dry run. Sizes are bytes."""
+        ranks = []
+        for share in self.shares:
+            wanted = (share.hot, share.warm, share.blocks)
+            kept = [min(want, allowed) for want, allowed in zip(wanted, share.allowances())]
+            ranks.append(
+                {
+                    "partitions": len(share.parts),
+                    "nodes": share.nodes,
+                    "halo_at_most": share.halo,
+                    "threads": share.threads,
+                    "budget": share.host.budget,
+                    "least_budget": share.host.overhead + SLACK + share.required(),
+                    "peak_memory": share.host.overhead + SLACK + share.required() + sum(kept),
+                    "vectors_on_disk": sum(wanted[:2]) - sum(kept[:2]),
+                    "blocks_on_disk": wanted[2] - kept[2],
+                    "scratch": sum(wanted) - sum(kept),
+                    "traffic_per_iteration": share.halo * self.width * self.needs.traffic,
+                }
+            )
+        return {"columns_per_batch": self.width, "batches": -(-self.needs.columns // self.width), "ranks": ranks}
+
+
+def assign(graph: Generation, hosts: list[Host]) -> list[range]:
+    """Give each of the first hosts consecutive partitions, in proportion to its threads."""
+    cost = np.cumsum([sum(part.entries.values()) + 16 * part.rows for part in graph.partitions])
+    power = np.cumsum([host.threads for host in hosts[: len(cost)]])
+    cuts = [0]
+    for rank, reach in enumerate(power[:-1] / power[-1] * cost[-1]):
+        nearest = int(np.abs(cost - reach).argmin()) + 1
+        cuts.append(min(max(nearest, cuts[-1] + 1), len(cost) - (len(power) - 1 - rank)))
+    return [range(start, stop) for start, stop in zip(cuts, [*cuts[1:], len(cost)])]
+
+
+def _share(graph: Generation, parts: range, host: Host, needs: Needs, width: int) -> Share:
+    own = graph.partitions[parts.start : parts.stop]
+    nodes, entries = (sum(part.rows - part.removed for part in own), sum(sum(part.entries.values()) for part in own))
+    alone = len(own) == len(graph.partitions)
+    halo = 0 if alone else min(graph.nodes - nodes, int(entries * (1 - graph.in_block)))
+    entry = 12 if graph.weighted else 4
+    rows, most = max(part.rows for part in own), max(sum(part.entries.values()) for part in own)
+    # A thread holds a partition's blocks while it decodes or builds one, or some rows of several vectors.
+    thread = max(most * (2 * entry + 16) + rows * 64, most * entry + rows * max(needs.row, 96 + 56 * width))
+    working = needs.fixed + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
+    working += graph.nodes // 4 if any(part.removed for part in graph.partitions) else 0
+    gather_row = 8 * max(2, width)
+    room = host.usable - working - (nodes + halo) * gather_row - 8 * halo
+    threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
+    stored = (entries * entry + 16 * nodes) * (needs.sides if graph.directed else 1) // 2
+    return Share(
+        host, parts, nodes, halo, threads, gather_row, working + threads * thread,
+        hot=nodes * width * needs.hot,
+        warm=nodes * (width * needs.warm + needs.per_node),
+        blocks=stored + (entries * needs.per_entry + 16 * nodes if needs.per_entry else 0),
+    )  # fmt: skip
+
+
+def make_plan(graph: Generation, hosts: list[Host], needs: Needs, width: int | None = None) -> Plan:
+    """Choose the widest batch whose working vectors fit, or `width` if a checkpoint has it and it can run."""
+    ranges = assign(graph, hosts)
+
+    def plan(width: int) -> Plan:
+        return Plan(needs, width, [_share(graph, parts, host, needs, width) for parts, host in zip(ranges, hosts)])
+
+    def fits(plan: Plan, hot: bool) -> bool:
+        return all(share.required() + hot * share.hot <= share.host.usable for share in plan.shares)
+
+    if width and fits(resumed := plan(width), False):
+        return resumed
+    plans = [plan(width) for width in WIDTHS if width < 2 * needs.columns]
+    # Two columns cost the gathered vector no more than one, and halve the passes over the edges.
+    narrow = [each for each in plans if each.width <= 2]
+    for each, hot in [*((each, True) for each in plans if each.width > 1), *((each, False) for each in narrow)]:
+        if fits(each, hot):
+            return each
+    worst = max(plans[-1].shares, key=lambda share: share.required() - share.host.usable)
+    raise worst.host.refuse(worst.required(), "this job")

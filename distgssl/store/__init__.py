@@ -1,0 +1,1 @@
+"""The Zarr layout: ingest, generations, updates and checks."""

@@ -1,0 +1,110 @@
+"""Changed links, read into memory and reduced to one final weight for each."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from distgssl.base.errors import InputError
+from distgssl.base.tasks import Tasks
+from distgssl.formats import arrow
+from distgssl.formats.source import Batch, Rejects, Source
+from distgssl.store.manifest import Generation
+from distgssl.store.parse import batch_bytes, check_rows
+
+Array = NDArray[Any]
+ROW_BYTES = 200
+"""Memory for one changed link on its way through numbering and sorting."""
+
+
+@dataclass
+class Delta:
+    """Distinct links as positions in `names`, each with its weight afterwards. Zero removes it."""
+
+    names: pa.Array
+    source: Array
+    target: Array
+    weight: Array
+    declared: Array
+    notes: list[str] = field(default_factory=list)
+
+
+def _ids(batch: Batch, codes: Array) -> pa.Array:
+    return arrow.from_numpy(codes) if batch.dictionary is None else arrow.take(batch.dictionary, codes)
+
+
+def _concatenate(arrays: list[pa.Array]) -> pa.Array:
+    if all(array.type == pa.int64() for array in arrays):
+        return pa.concat_arrays([arrow.from_numpy(np.empty(0, np.int64)), *arrays])
+    return pa.concat_arrays([arrow.as_text(array) for array in arrays])
+
+
+def _read(source: Source, skip: bool, tasks: Tasks, held: list[int]) -> tuple[list[pa.Array], Array]:
+    """Return the sources, targets and declared nodes by name, and the weights."""
+    rejects = Rejects(skip)
+    columns: list[list[pa.Array]] = [[], [], [], []]
+    weights = [np.empty(0)]
+    for piece in source.pieces:
+        for batch in piece.batches(batch_bytes(tasks), rejects):
+            if batch.target is None:
+                new = {2: _ids(batch, batch.source)} | ({} if batch.names is None else {3: batch.names})
+            else:
+                new = {0: _ids(batch, batch.source), 1: _ids(batch, batch.target)}
+                weights.append(np.ones(len(batch.source)) if batch.weight is None else batch.weight)
+            for column, values in new.items():
+                columns[column].append(values)
+                held[0] += 3 * values.nbytes + ROW_BYTES // 2 * len(values)
+            tasks.fit(held[0], "these changes (apply them in smaller parts, or ingest afresh)")
+    sources, targets, declared, names = map(_concatenate, columns)
+    check_rows(source, len(sources), rejects)
+    if source.named:
+        rows = [pc.index_in(arrow.as_text(ends), arrow.as_text(declared)) for ends in (sources, targets)]
+        if any(each.null_count for each in rows):
+            raise InputError(f"{source.name}: some ids have edges but are in no vertices file")
+        sources, targets, declared = names.take(rows[0]), names.take(rows[1]), names
+    return [sources, targets, declared], np.concatenate(weights)
+
+
+def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, tasks: Tasks) -> Delta:
+    """Read steps in order, each links to add (True) or to remove. A later step overrides an earlier one."""
+    columns: list[list[pa.Array]] = [[], [], []]
+    weights, order, held, notes = [], [], [0], []
+    for step, (adding, source) in enumerate(steps):
+        if adding and source.weighted and not graph.weighted:
+            raise InputError(f"{source.name} has weights and the store has none; pass --weights none to ignore them")
+        (sources, targets, declared), weight = _read(source, skip, tasks, held)
+        if adding and graph.weighted and not source.weighted and len(weight):
+            raise InputError(f"{source.name} has no weights, and the store is weighted; give each link its weight")
+        if graph.directed and not source.directed:
+            links = np.flatnonzero(arrow.to_numpy(pc.not_equal(arrow.as_text(sources), arrow.as_text(targets))))
+            back = arrow.take(targets, links), arrow.take(sources, links)
+            sources, targets = _concatenate([sources, back[0]]), _concatenate([targets, back[1]])
+            weight = np.concatenate([weight, weight[links]])
+        for column, values in zip(columns, (sources, targets, declared if adding else declared[:0])):
+            column.append(values)
+        weights.append(weight * adding)
+        order.append(np.full(len(weight), step))
+        notes += source.notes
+    ends = _concatenate([array for column in columns for array in column])
+    if ends.type == pa.int64():
+        distinct, codes = np.unique(arrow.to_numpy(ends), return_inverse=True)
+        names = arrow.from_numpy(distinct)
+    else:
+        codes, names = arrow.encode(ends)
+    weight, steps_of = np.concatenate(weights), np.concatenate(order)
+    u, v, declared = np.split(codes, [len(weight), 2 * len(weight)])
+    if not graph.directed:
+        u, v = np.minimum(u, v), np.maximum(u, v)
+    links, which, repeats = np.unique(u * len(names) + v, return_inverse=True, return_counts=True)
+    last = np.zeros(len(links), np.int64)
+    np.maximum.at(last, which, steps_of)
+    # Within one step repeats add up, as in ingest, and smallest first so that row order cannot matter.
+    counted = np.flatnonzero(steps_of == last[which])
+    if graph.weighted and repeats.max(initial=0) > 2:
+        counted = counted[np.argsort(weight[counted])]
+    total = np.bincount(which[counted], weight[counted], len(links)).astype(np.float64)
+    u, v = np.divmod(links, max(1, len(names)))
+    return Delta(names, u, v, total if graph.weighted else np.sign(total), declared, list(dict.fromkeys(notes)))

@@ -1,0 +1,103 @@
+"""A generation's manifest: every array that it uses, and the counts that describe it."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from distgssl.base.errors import StoreError
+from distgssl.base.location import Location
+from distgssl.store.arrays import Stored
+
+FORMAT_VERSION = 1
+SIDES = ("out", "in")
+
+
+@dataclass
+class Partition:
+    """A range of nodes with their rows of W (``out``) and of its transpose (``in``)."""
+
+    rows: int
+    """Stored rows, those of removed nodes included."""
+    arrays: dict[str, Stored]
+    entries: dict[str, int]
+    """Edges on each side, after patches."""
+    least: int | str
+    greatest: int | str
+    """The range of its names, which lets a look-up pass over it."""
+    dangling: int = 0
+    self_loops: int = 0
+    removed: int = 0
+    appended: bool = False
+    """Its nodes came after the last ingest or compaction, so they are out of order."""
+
+
+@dataclass
+class Generation:
+    """One immutable version of a graph."""
+
+    ids: str
+    """``integer``, or ``text``: the type in which ids come back."""
+    directed: bool
+    weighted: bool
+    partitions: list[Partition]
+    reverse_hosts: bool = False
+    duplicates: int = 0
+    zero_weights: int = 0
+    bad_rows: int = 0
+    in_block: float = 0.0
+    """The share of edges whose ends were in one partition when the nodes were numbered."""
+    number: int = 1
+    created: str = ""
+    action: str = "ingest"
+    journal: dict[str, Any] = field(default_factory=dict)
+    """The nightly job's record of the files that this generation includes."""
+
+    @property
+    def nodes(self) -> int:
+        """How many nodes there are."""
+        return sum(part.rows - part.removed for part in self.partitions)
+
+    @property
+    def edges(self) -> int:
+        """How many entries W has."""
+        return sum(part.entries["out"] for part in self.partitions)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the content, the same wherever and whenever the same graph was stored."""
+        arrays = [sorted((name, *stored[1:]) for name, stored in part.arrays.items()) for part in self.partitions]
+        return digest([self.ids, self.directed, self.weighted, arrays])
+
+
+def digest(value: Any) -> str:
+    """Hash anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()
+
+
+def encode(generation: Generation) -> bytes:
+    """Write a manifest as the metadata of a Zarr group."""
+    content = {name: getattr(generation, name) for name in Generation.__dataclass_fields__}
+    content["partitions"] = [vars(part) for part in generation.partitions]
+    attributes = {"format_version": FORMAT_VERSION, "sha256": digest(content), "generation": content}
+    return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
+
+
+def decode(data: bytes, file: Location) -> Generation:
+    """Read and check a manifest."""
+    try:
+        attributes = json.loads(data)["attributes"]
+        version, content = attributes["format_version"], attributes.get("generation")
+        intact = version != FORMAT_VERSION or digest(content) == attributes["sha256"]
+    except (ValueError, KeyError, TypeError):
+        intact = False
+    if not intact:
+        raise StoreError(f"{file} is damaged. Restore it, or ingest again")
+    if version != FORMAT_VERSION:
+        raise StoreError(f"{file} has format version {version}, and this distgssl reads {FORMAT_VERSION}; upgrade it")
+    partitions = [
+        Partition(**{**part, "arrays": {name: Stored(*stored) for name, stored in part["arrays"].items()}})
+        for part in content["partitions"]
+    ]
+    return Generation(**{**content, "partitions": partitions})

@@ -1,0 +1,81 @@
+"""Files through which tasks pass arrays to each other. Any slice can be read on its own."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from distgssl.base.errors import DistgsslError
+from distgssl.base.location import Location
+from distgssl.formats import arrow
+
+Array = NDArray[Any]
+
+
+@dataclass(frozen=True)
+class Spill:
+    """A file of named arrays, laid end to end."""
+
+    file: Location
+    layout: dict[str, tuple[int, str, int]]
+    """Each array's byte offset, type and length."""
+
+    @classmethod
+    def write(cls, folder: Location, **columns: Array | pa.Array | None) -> "Spill":
+        """Write arrays and Arrow strings under a fresh name, so that a repeated task spoils nothing."""
+        arrays = {}
+        for name, column in columns.items():
+            if isinstance(column, pa.Array):
+                arrays[name], arrays[f"{name}.offsets"] = arrow.spans(column)
+            elif column is not None:
+                arrays[name] = np.ascontiguousarray(column)
+        file, layout, offset = folder / secrets.token_hex(8), {}, 0
+        with file.open("wb") as out:
+            for name, values in arrays.items():
+                layout[name] = (offset, values.dtype.name, len(values))
+                out.write(values.view(np.uint8).data)
+                offset += values.nbytes
+        return cls(file, layout)
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.layout
+
+    def length(self, name: str) -> int:
+        """Return an array's length: zero if it is absent, and bytes for strings."""
+        return self.layout[name][2] if name in self else 0
+
+    def read(self, name: str, start: int = 0, stop: int | None = None, out: Array | None = None) -> Array:
+        """Read a slice of an array."""
+        offset, dtype, length = self.layout[name]
+        out = np.empty((length if stop is None else int(stop)) - int(start), dtype) if out is None else out
+        if out.nbytes:
+            with self.file.open(cache_type="none") as stream:
+                stream.seek(offset + int(start) * out.itemsize)
+                if stream.readinto(out.view(np.uint8).data) != out.nbytes:  # type: ignore[attr-defined]
+                    raise DistgsslError(f"{self.file} was cut short while the job ran; run it again")
+        return out
+
+    def strings(self, name: str, start: int = 0, stop: int | None = None) -> pa.Array:
+        """Read a slice of strings."""
+        offsets = self.read(f"{name}.offsets", start, None if stop is None else stop + 1)
+        return arrow.strings(self.read(name, offsets[0], offsets[-1]), offsets - offsets[0])
+
+    def segment(self, index: int, cuts: str = "cuts") -> tuple[int, int]:
+        """Return where a segment starts and stops, from an array of cuts."""
+        start, stop = self.read(cuts, index, index + 2).tolist()
+        return start, stop
+
+
+def discard(spills: list[Spill]) -> None:
+    """Free the space of files that no task will read again."""
+    if spills:
+        spills[0].file.fs.rm([spill.file.path for spill in spills])
+
+
+def group_by(labels: Array, count: int) -> tuple[Array, Array]:
+    """Return the stable order that groups equal labels below `count`, and the cuts between the groups."""
+    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
+    return order, arrow.offsets_of(np.bincount(labels, minlength=count))
