@@ -35,7 +35,7 @@ def _write_part(
     edges, known, truth = [0], [], []
 
     def tables() -> Any:
-        for number in range(part * SEGMENTS_PER_PART, min((part + 1) * SEGMENTS_PER_PART, -(-crawl.nodes // SEGMENT))):
+        for segment in range(part * SEGMENTS_PER_PART, min((part + 1) * SEGMENTS_PER_PART, -(-crawl.nodes // SEGMENT))):
             sources, targets, draws = crawl.segment(segment)
             pages = np.arange(len(draws)) + segment * SEGMENT
             table = pa.table({"node": names(pages), "class": arrow.join("class", arrow.as_text(crawl.class_of(pages)))})

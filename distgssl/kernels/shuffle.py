@@ -44,6 +44,59 @@ def scatter(
 
 
 @kernel
+def _radix_pass(
+    keys: Array, weights: Array | None, shift: int, counts: Array, new_keys: Array, new_weights: Array
+) -> None:
+    """Sort stably by the digit at `shift`, which has ``len(counts)`` values, a power of two."""
+    mask, at = U(len(counts) - 1), 0
+    for key in keys:
+        counts[key >> U(shift) & mask] += 1
+    for digit in range(len(counts)):
+        counts[digit], at = at, at + counts[digit]
+    for e in range(len(keys)):
+        digit = keys[e] >> U(shift) & mask
+        new_keys[U(counts[digit])] = keys[e]
+        if weights is not None:
+            new_weights[U(counts[digit])] = weights[e]
+        counts[digit] += 1
+
+
+@kernel
+def _sort_nearly_sorted(keys: Array, weights: Array | None, moves: int) -> bool:
+    """Sort by insertion, unless that takes more than `moves` moves for each key passed. Says whether it did."""
+    spent = 0
+    for e in range(1, len(keys)):
+        at = U(e)
+        while at > 0 and keys[at - U(1)] > keys[at]:
+            keys[at - U(1)], keys[at] = keys[at], keys[at - U(1)]
+            if weights is not None:
+                weights[at - U(1)], weights[at] = weights[at], weights[at - U(1)]
+            at -= U(1)
+            spent += 1
+        if spent > moves * e + 4096:
+            return False
+    return True
+
+
+def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
+    """Sort keys and their weights, using up both. Files in the order of their sources need only the rows sorted."""
+    bits = columns.bit_length()  # enough to tell DECLARED from the last column
+    size = -(-bits // -(-bits // 11))
+    by_row = (COLUMN_BITS, (rows - 1).bit_length())
+    spare = np.empty_like(keys), np.empty(0 if weights is None else len(keys))
+    for digits in ([by_row], [*((shift, min(size, bits - shift)) for shift in range(0, bits, size)), by_row]):
+        for shift, length in digits:
+            _radix_pass(keys, weights, shift, np.zeros(1 << length, np.int64), *spare)
+            if weights is None:
+                keys, spare = spare[0], (keys, spare[1])
+            else:
+                (keys, weights), spare = spare, (keys, weights)
+        if len(digits) == 1 and _sort_nearly_sorted(keys, weights, 1):
+            break
+    return keys, weights
+
+
+@kernel
 def compress(
     keys: Array, weights: Array | None, add: bool, first: int, degree: Array, declared: Array, index: Array, sums: Array
 ) -> tuple[int, int, int]:

@@ -12,7 +12,7 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
-from distgssl.kernels.shuffle import COLUMN_BITS, DECLARED, compress, count_bins, scatter
+from distgssl.kernels.shuffle import COLUMN_BITS, DECLARED, compress, count_bins, radix_sort, scatter
 from distgssl.store.arrays import Stored, write_array
 from distgssl.store.generations import Draft
 from distgssl.store.manifest import SIDES, Generation, Partition
@@ -153,13 +153,11 @@ def _read_keys(group: range, spills: list[Spill], weighted: bool) -> list[tuple[
     return list(zip(columns[0], columns[1] if weighted else [None] * len(group)))
 
 
-def sort_keys(keys: Array, weights: Array | None) -> tuple[Array, Array | None]:
+def sort_keys(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
     """Sort edges, and the weights of repeats too, so that input order cannot change a rounded sum."""
+    keys, weights = radix_sort(keys, weights, rows, columns)
     if weights is None:
-        keys.sort()
         return keys, None
-    order = np.argsort(keys)
-    keys, weights = keys[order], weights[order]
     # Two numbers add up alike in either order.
     triple = np.flatnonzero(keys[2:] == keys[:-2])
     tied = np.unique(np.concatenate([triple, triple + 1, triple + 2]))
@@ -199,7 +197,7 @@ def _build(
     for side, spills in zip(layout.sides, shuffled):
         pending = _read_keys(group, spills, layout.weighted)
         for p, part in parts.items():
-            keys, weights = sort_keys(*pending.pop(0))
+            keys, weights = sort_keys(*pending.pop(0), part.rows, numbering.count)
             degree, declared = np.zeros(part.rows, np.uint32), np.zeros(part.rows, np.uint8)
             index, sums = (np.empty(len(keys), index_type(numbering.count)), np.empty(len(keys) * layout.weighted))
             edges, repeats, loops = compress(
@@ -250,7 +248,7 @@ def build_blocks(
     discard([chunk.spill for chunk in chunks])
 
     largest = max(int(sizes.max()), 1)
-    sorting = largest * (44 if layout.weighted else 16) + (1 << 25)
+    sorting = largest * (44 if layout.weighted else 20) + (1 << 25)
     tasks = tasks.fit(sorting, f"a partition of {largest:,} entries")
     spare = (tasks.memory - sorting) // (largest * (24 if layout.weighted else 12))
     step = max(1, min(spare, len(groups) // 8, (len(bounds) - 1) // (4 * tasks.slots)))

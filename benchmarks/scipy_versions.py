@@ -1,0 +1,157 @@
+"""The same mathematics in SciPy, written as a careful user would: the peer where no library exists.
+
+Run as a script, it is the whole job: `scipy_versions.py EDGES LABELS OUTPUT [int|text]`.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import scipy.sparse as sp
+
+
+def pagerank(w, damping=0.85, tol=1e-8):
+    """Power iteration, to the same guaranteed bound in L1."""
+    n, degree = w.shape[0], w.sum(axis=1)
+    share, into = np.divide(damping, degree, out=np.zeros(n), where=degree > 0), w.T.tocsr()
+    x = np.full(n, 1 / n)
+    while True:
+        new = into @ (share * x)
+        new += (1 - new.sum()) / n
+        moved, x = abs(new - x).sum(), new
+        if moved * damping / (1 - damping) <= tol:
+            return x, share
+
+
+def cg(operator, b, tol):
+    """CG on all columns at once, so that each pass over the matrix serves every class."""
+    x, r, p = np.zeros_like(b), b.copy(), b.copy()
+    first = squares = np.einsum("ij,ij->j", r, r)
+    while (active := squares > tol**2 * first).any():
+        q = operator(p)
+        step = np.divide(squares, np.einsum("ij,ij->j", p, q), out=np.zeros(len(first)), where=active)
+        x += step * p
+        q *= step
+        r -= q
+        squares, last = np.einsum("ij,ij->j", r, r), squares
+        p *= np.divide(squares, last, out=np.zeros(len(first)), where=active)
+        p += r
+    return x
+
+
+def scaled(w, left, right):
+    values = w.data * np.repeat(left, np.diff(w.indptr)) * right[w.indices]
+    return sp.csr_array((values, w.indices, w.indptr), shape=w.shape)
+
+
+def inverse_root(values):
+    return np.divide(1, np.sqrt(values), out=np.zeros(len(values)), where=values > 0)
+
+
+def flow_theta(w, tol=1e-7):
+    pi, share = pagerank(w, tol=tol)
+    s = scaled(w, pi * share / 2, np.ones(len(pi)))
+    s = s + s.T.tocsr()
+    unit = inverse_root(s.sum(axis=1))
+    return scaled(s, unit, unit), np.sqrt(s.sum(axis=1))
+
+
+def one_hot(codes):
+    return 1.0 * (codes[:, None] == np.arange(codes.max() + 1))
+
+
+def regularise(times, y, alpha, tol):
+    def operator(p):
+        q = times(p)
+        q *= -alpha
+        q += p
+        return q
+
+    return cg(operator, (1 - alpha) * y, tol)
+
+
+def classify(w, codes, alpha=0.9, tol=1e-7):
+    """The default method. Returns labels and confidences."""
+    (theta, root), y = flow_theta(w, tol), one_hot(codes)
+    f = regularise(theta.dot, y, alpha, tol)
+    f *= np.sqrt(y.sum(axis=0)) / (root @ f)
+    return np.where(codes >= 0, codes, f.argmax(axis=1)), f.max(axis=1) / np.maximum(f.sum(axis=1), 1e-300)
+
+
+def laplacian(w):
+    links = w.maximum(w.T)
+    links = links - sp.diags_array(links.diagonal())
+    return (sp.diags_array(links.sum(axis=1)) - links).tocsr()
+
+
+def lgamma(w, codes, gamma, mu, tol=1e-7, degree=None):
+    """Matrix-free Jacobi-CG for 1 ≤ γ ≤ 2, with a Chebyshev polynomial of this degree for a fractional γ."""
+    lap = laplacian(w)
+    d = lap.diagonal()
+    diagonal = d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
+    unit = np.where(d > 0, inverse_root(diagonal), 1)[:, None]
+    if gamma % 1:
+        top = (2 * d - (lap @ d) * inverse_root(d) ** 2).max()
+        low = top * (2 / degree) ** 2
+        c = np.polynomial.Chebyshev.interpolate(lambda x: x ** (gamma - 1), degree - 1, [low, top]).coef
+        twice = (4 / (top - low) * lap - 2 * (top + low) / (top - low) * sp.eye_array(len(d))).tocsr()
+
+    def power(x):
+        if gamma % 1 == 0:
+            return lap @ x if gamma == 1 else lap @ (lap @ x)
+        newer, older = c[-1] * x, 0
+        for coefficient in c[-2:0:-1]:
+            step = twice @ newer
+            step -= older
+            step += coefficient * x
+            newer, older = step, newer
+        return lap @ (twice @ newer / 2 - older + c[0] * x)
+
+    return cg(lambda p: unit * power(unit * p) + mu * p, mu * unit * one_hot(codes), tol) / unit
+
+
+def read_table(path, kinds):
+    files = sorted(Path(path).iterdir()) if Path(path).is_dir() else [path]
+    options = (
+        pyarrow.csv.ReadOptions(column_names=list(kinds)),
+        pyarrow.csv.ParseOptions(delimiter="\t"),
+        pyarrow.csv.ConvertOptions(column_types=kinds),
+    )
+    return pa.concat_tables(pyarrow.csv.read_csv(file, *options) for file in files)
+
+
+def to_matrix(edges):
+    """Number the nodes in order. Returns their ids and the adjacency matrix."""
+    ends = pa.chunked_array([*edges[0].chunks, *edges[1].chunks])
+    if pa.types.is_integer(ends.type) and pc.max(ends).as_py() < 4 * len(ends):
+        ends = ends.to_numpy()
+        present = np.zeros(ends.max() + 1, bool)
+        present[ends] = True
+        ids, numbers = pa.array(np.flatnonzero(present)), (np.cumsum(present, dtype=np.int32) - 1)[ends]
+    else:
+        ids = pc.unique(ends).sort()
+        numbers = pc.index_in(ends, ids).to_numpy()
+    weights = edges[2].to_numpy() if edges.num_columns > 2 else np.ones(len(edges))
+    w = sp.csr_array((weights, (numbers[: len(edges)], numbers[len(edges) :])), shape=(len(ids),) * 2)
+    if edges.num_columns == 2:
+        w.data[:] = 1
+    return ids, w
+
+
+def main(edges, labels, output, ids="int"):
+    kind = pa.int64() if ids == "int" else pa.large_string()
+    ids, w = to_matrix(read_table(edges, {"source": kind, "target": kind}))
+    known = read_table(labels, {"node": kind, "class": pa.string()})
+    classes = pc.unique(known["class"]).sort()
+    codes = np.full(len(ids), -1)
+    codes[pc.index_in(known["node"], ids).to_numpy()] = pc.index_in(known["class"], classes).to_numpy()
+    label, confidence = classify(w, codes)
+    table = pa.table({"node": ids, "label": classes.take(label), "confidence": confidence.astype(np.float32)})
+    pyarrow.csv.write_csv(table, output, pyarrow.csv.WriteOptions(delimiter="\t", quoting_style="none"))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
