@@ -19,9 +19,18 @@ import scipy.sparse as sp
 import distgssl as dg
 
 COMMAND = [sys.executable, "-m", "distgssl"]
-LABELLED = (
-    "cora citeseer pubmed cora-full polblogs wikispeedia webkb/cornell webkb/texas webkb/washington webkb/wisconsin"
-).split()
+LABELLED = [
+    "cora",
+    "citeseer",
+    "pubmed",
+    "cora-full",
+    "polblogs",
+    "wikispeedia",
+    "webkb/cornell",
+    "webkb/texas",
+    "webkb/washington",
+    "webkb/wisconsin",
+]
 
 
 def arguments(description, data=False, **defaults):
@@ -67,7 +76,9 @@ def measured(command, **options):
         "import resource, subprocess, sys, time; t = time.perf_counter(); subprocess.run(sys.argv[1:], check=True,"
         " stdout=subprocess.DEVNULL); print(time.perf_counter() - t, resource.getrusage(-1).ru_maxrss)"
     )
-    done = subprocess.run([sys.executable, "-S", "-c", watcher, *map(str, command)], stdout=subprocess.PIPE, check=True, **options)
+    done = subprocess.run(
+        [sys.executable, "-S", "-c", watcher, *map(str, command)], stdout=subprocess.PIPE, check=True, **options
+    )
     seconds, peak = done.stdout.split()
     return float(seconds), int(peak) * (1 if sys.platform == "darwin" else 1024)
 
@@ -119,6 +130,12 @@ def header(*cells):
 
 def row(*cells):
     def show(cell):
-        return f"{cell:.3g}" if isinstance(cell, float) and cell < 100 else f"{cell:,.0f}" if isinstance(cell, float | int) else str(cell)
+        return (
+            f"{cell:.3g}"
+            if isinstance(cell, float) and cell < 100
+            else f"{cell:,.0f}"
+            if isinstance(cell, float | int)
+            else str(cell)
+        )
 
     print("| " + " | ".join(map(show, cells)) + " |", flush=True)

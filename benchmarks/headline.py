@@ -66,7 +66,15 @@ def compare(name, edges, labels, folder):
             seconds, other = timed(lambda: dg.classify(graph, labels), 4)
             same = other.to_arrow().equals(result.to_arrow())
         how = "two workers" if transport == "1" else "two workers, TCP only"
-        row(name, f"classify, {how}", seconds, "two threads", ours, f"{seconds / ours:.2f}x the time", f"identical: {same}")
+        row(
+            name,
+            f"classify, {how}",
+            seconds,
+            "two threads",
+            ours,
+            f"{seconds / ours:.2f}x the time",
+            f"identical: {same}",
+        )
     del os.environ["DISTGSSL_SHARED_MEMORY"]
 
     ours, peak = min(measured([*COMMAND, "classify", edges, labels, "-o", folder / "ours.tsv", "-q"]) for _ in range(2))

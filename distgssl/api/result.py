@@ -18,7 +18,7 @@ from distgssl.base.location import PathLike
 from distgssl.base.sizes import format_size
 from distgssl.formats.output import output_kind, plain_table
 from distgssl.runtime.engine import Outcome
-from distgssl.runtime.work import Work
+from distgssl.runtime.work import Columns, Work
 
 PARTS_FROM = 50_000_000
 """A local Parquet result with more nodes than this is written in parts."""
@@ -54,7 +54,19 @@ class Result:
         self.report = report
         self.embedding: Result | None = None
         self._pieces, self._graph, self._outcome = pieces, graph, outcome
-        self._state: View | None = None
+        self.state: View | None = None
+
+    @property
+    def columns(self) -> Columns:
+        """The solve's own columns. For the package's own use."""
+        assert self._outcome
+        return self._outcome.columns
+
+    def pieces(self, view: View) -> list[Piece]:
+        """Return another view of the solve's columns. For the package's own use."""
+        assert self._graph
+        with running("pieces", {}) as run:
+            return view.pieces(self._graph, self.columns, run.engine.tasks())
 
     def _tables(self) -> list[Piece]:
         if not self._pieces:
@@ -201,5 +213,5 @@ def solve(
         pieces = constant(top_rows(pieces, top[0], top[1], tasks))
     result = Result(pieces, run.report(graph, **report), graph, outcome)
     kept = {heading: name for heading, name in (state or {}).items() if name in outcome.columns.parts[0]}
-    result._state = View(kept, raw_names=True) if kept else None
+    result.state = View(kept, raw_names=True) if kept else None
     return deliver(run, result)

@@ -105,7 +105,11 @@ class Run:
         return source
 
     def ingest(
-        self, open_source: Callable[[Location], Source], store: PathLike | None, overwrite: bool = False
+        self,
+        open_source: Callable[[Location], Source],
+        store: PathLike | None,
+        overwrite: bool = False,
+        journal: dict[str, Any] | None = None,
     ) -> Graph:
         """Store a source, which may keep files in the folder that it is given. Without `store`, temporarily."""
         engine, partitions = self.engine, self.options.get("partitions")
@@ -122,9 +126,10 @@ class Run:
                 source = open_source(work.location / "input")
                 engine.check_visible(draft.root / "zarr.json", *source.files[:1])
                 generation = build_generation(source, self.reading, partitions, draft, work.location, engine.tasks())
+                generation.journal = journal or {}
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()
-        if overwrite and generation.number > 2:
+        if generation.number > 2 and journal is None:  # a nightly job prunes for itself
             generations.prune(location, 2)  # readers of the graph just replaced can finish
         self.summary += source.notes
         merged = "added up" if generation.weighted else "counted once"

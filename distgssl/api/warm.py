@@ -69,23 +69,27 @@ def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tupl
     return pieces, names
 
 
-def read_start(run: Run, graph: Graph, earlier: Any, wanted: dict[str, str]) -> Warm | None:
-    """Match an earlier result or its file to the graph. `wanted` gives the name that each heading serves under."""
-    if earlier is None or run.options.get("dry_run"):
-        return None
+def match_earlier(run: Run, graph: Graph, earlier: Any, wanted: list[str]) -> Warm:
+    """Match the wanted columns of an earlier result, or of its file, to the graph's nodes."""
     tasks = run.engine.tasks()
+    pieces: list[Piece] = []
+    names: list[str] = []
     if not isinstance(earlier, Result):
-        pieces, names = _file_pieces(expand(run.locate(earlier)), list(wanted), graph)
-    elif earlier._state and earlier._graph and earlier._outcome:
-        pieces = earlier._state.pieces(earlier._graph, earlier._outcome.columns, tasks)
-        names = [name for name in wanted if name in earlier._state.columns]
-    else:
-        names = []
+        pieces, names = _file_pieces(expand(run.locate(earlier)), wanted, graph)
+    elif earlier.state:
+        pieces, names = earlier.pieces(earlier.state), [name for name in wanted if name in earlier.state.columns]
     if not names:
         raise InputError("the warm start has no scores for this job; make it with --scores, or with pagerank")
     folder = run.stack.enter_context(run.engine.workspace(graph.snapshot.location)).location
-    warm = match(pieces, {name: wanted[name] for name in names}, graph.snapshot, folder, tasks)
+    return match(pieces, names, graph.snapshot, folder, tasks)
+
+
+def read_start(run: Run, graph: Graph, earlier: Any, wanted: dict[str, str]) -> Warm | None:
+    """Prepare a warm start. `wanted` gives the name that the solver knows each heading by."""
+    if earlier is None or run.options.get("dry_run"):
+        return None
+    warm = earlier if isinstance(earlier, Warm) else match_earlier(run, graph, earlier, list(wanted))
     run.summary.append(f"started from an earlier result for {warm.matched:,} nodes")
     if 2 * warm.matched < graph.nodes:
         warn(f"the warm start names only {warm.matched:,} of the graph's {graph.nodes:,} nodes")
-    return warm
+    return warm.serving(wanted)

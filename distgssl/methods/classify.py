@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.kernels import dense
 from distgssl.methods.blend import blend
 from distgssl.methods.gamma import choose_gamma
 from distgssl.methods.labelling import Model, add_to_seeds, label_sets
@@ -82,7 +81,7 @@ def classify(
     outputs: Outputs = {name: (decision.pop(name), 0) for name in ("label", "confidence")}
     for scores, _, weights, first in decision.pop("kept") * keep_scores:
         add_to_seeds(rank, scores, known, first, own)
-        rank.each(dense.scale, scores, scores, dense.ONES, np.pad(weights, (0, scores.columns - len(weights))))
+        rank.each(np.multiply, scores, np.pad(weights, (0, scores.columns - len(weights))), scores)
         outputs.update({str(first + j): (scores, j) for j in range(len(weights))})
     if keep_scores and stationary:
         outputs["stationary"] = (stationary, 0)

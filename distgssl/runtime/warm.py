@@ -1,7 +1,7 @@
 """An earlier result, matched to this graph's nodes by name, as a starting point."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from distgssl.store.spill import Spill, group_by
 
 @dataclass(frozen=True)
 class Warm:
-    """Columns of an earlier result, grouped by this graph's partitions."""
+    """Columns of an earlier result, grouped by this graph's partitions. The nodes that it lacks come last."""
 
     spills: list[Spill]
     columns: dict[str, str]
@@ -27,23 +27,28 @@ class Warm:
     identity: str = "warm"
     """A start changes no answer, so any one may take up another's checkpoint."""
 
+    def serving(self, names: dict[str, str]) -> "Warm":
+        """Offer those of some columns that exist, under new names."""
+        return replace(self, columns={new: self.columns[old] for old, new in names.items() if old in self.columns})
+
+    def read(self, p: int, names: Sequence[str], out: Any) -> Any:
+        """Fill the columns of `out` with a partition's earlier values, where there are some."""
+        present = [(j, self.columns[name]) for j, name in enumerate(names) if name in self.columns]
+        for spill in self.spills:
+            start, stop = spill.segment(p)
+            if start < stop:
+                values = np.zeros((out.shape[1], stop - start), np.float32)
+                for j, column in present:
+                    spill.read(column, start, out=values[j])
+                out[spill.read("rows", start, stop)] = values.T
+        return out
+
     def vector(self, rank: Rank, names: Sequence[str], width: int) -> Vector | None:
         """Return the named columns, with zeros for what the earlier result lacks, or None if it lacks all."""
-        present = [(j, self.columns[name]) for j, name in enumerate(names) if name in self.columns]
-        if not present:
+        if not self.columns.keys() & set(names):
             return None
         vector = rank.vector(width)
-        cuts = [spill.read("cuts", rank.shard.parts.start, rank.shard.parts.stop + 1) for spill in self.spills]
-
-        def fill(i: int, out: Any) -> None:
-            for spill, cut in zip(self.spills, cuts):
-                if cut[i] < cut[i + 1]:
-                    values = np.zeros((width, cut[i + 1] - cut[i]), np.float32)
-                    for j, column in present:
-                        spill.read(column, cut[i], out=values[j])
-                    out[spill.read("rows", cut[i], cut[i + 1])] = values.T
-
-        rank.each(fill, rank.index, vector)
+        rank.each(lambda i, out: self.read(rank.shard.parts[i], names, out).shape, rank.index, vector)
         return vector
 
 
@@ -54,31 +59,27 @@ class _Inline:
         return (function(item, *shared) for item in items)
 
 
-def find_inline(snapshot: Snapshot, names: pa.Array) -> Any:
-    """Look names up from within a task."""
-    return snapshot.find(names, _Inline())  # type: ignore[arg-type]
-
-
 def _match(piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Snapshot, folder: Location) -> Spill:
     table = piece()
-    nodes = find_inline(snapshot, table["node"].combine_chunks())
-    found = np.flatnonzero(nodes >= 0)
-    partition = np.searchsorted(snapshot.bounds, nodes[found], "right") - 1
-    order, cuts = group_by(partition, len(snapshot.partitions))
-    found = found[order]
+    names = table["node"].combine_chunks()
+    nodes = snapshot.find(names, _Inline())  # type: ignore[arg-type]
+    partition = np.searchsorted(snapshot.bounds, nodes, "right") - 1
+    partition[nodes < 0] = len(snapshot.partitions)
+    order, cuts = group_by(partition, len(snapshot.partitions) + 1)
     arrays = {}
     for name, key in columns.items():
-        values = arrow.to_numpy(table[name].combine_chunks().cast(pa.float32(), safe=False).fill_null(0))[found]
+        column = table[name].combine_chunks().cast(pa.float32(), safe=False)
+        values = arrow.to_numpy(column.fill_null(0) if column.null_count else column)[order]
         arrays[key] = np.where(np.isfinite(values), values, 0)
-    return Spill.write(folder, rows=(nodes[found] - snapshot.bounds[partition[order]]), cuts=cuts, **arrays)
+    found, lost = np.split(order, [cuts[-2]])
+    rows = (nodes[found] - snapshot.bounds[partition[found]]).astype(np.uint32)
+    return Spill.write(folder, rows=rows, cuts=cuts, lost=arrow.as_text(arrow.take(names, lost)), **arrays)
 
 
 def match(
-    pieces: list[Callable[[], pa.Table]], names: dict[str, str], snapshot: Snapshot, folder: Location, tasks: Tasks
+    pieces: list[Callable[[], pa.Table]], names: list[str], snapshot: Snapshot, folder: Location, tasks: Tasks
 ) -> Warm:
-    """Match pieces of an earlier result, each a table with ``node`` and the keys of `names`, which serve as its values."""
+    """Match pieces of an earlier result, each a table with ``node`` and the columns `names`."""
     columns = {name: f"c{j}" for j, name in enumerate(names)}
     spills = tasks.map("matching the earlier result", _match, pieces, columns, snapshot, folder)
-    return Warm(
-        spills, {names[name]: key for name, key in columns.items()}, sum(spill.length("rows") for spill in spills)
-    )
+    return Warm(spills, columns, sum(spill.length("rows") for spill in spills))

@@ -1,0 +1,64 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import distgssl as dg
+from distgssl.cli.main import main
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=25, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+ROOT = Path(__file__).parent.parent
+COMMAND = [sys.executable, "-m", "distgssl"]
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public graphs, which is not part of the repository."""
+    folder = Path(os.environ.get("DISTGSSL_DATA", ROOT.parent / "shared/data"))
+    if not folder.is_dir():
+        pytest.skip("set DISTGSSL_DATA to the folder of public data")
+    return folder
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        path = tmp_path / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def cli(capfd):
+    """Run a command line in this process. Returns its exit code, standard output and standard error."""
+
+    def cli(*arguments):
+        capfd.readouterr()
+        code = main([str(argument) for argument in arguments])
+        return (code, *capfd.readouterr())
+
+    return cli
+
+
+def command(*arguments, **options):
+    """Run a command line in a process of its own."""
+    return subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+
+
+@pytest.fixture(scope="session")
+def crawl(tmp_path_factory):
+    """A folder with a generated crawl of 30,000 pages, and its store in six partitions."""
+    folder = tmp_path_factory.mktemp("crawl") / "crawl"
+    dg.generate(folder, 30_000, degree=8, classes=3, labelled=0.003)
+    dg.ingest(folder / "edges", folder / "store.zarr", partitions=6)
+    return folder
