@@ -58,7 +58,6 @@ def compare(name, edges, labels, folder):
     line("classify", ours, "SciPy", theirs, f"{(found == expected).mean():.3%} same labels")
     both = sp.csr_matrix(w.maximum(w.T))
     line("classify", ours, "scikit-network", timed(lambda: DiffusionClassifier().fit_predict(both, codes), 2)[0])
-    del both, w
 
     for transport in ("1", "0"):
         os.environ["DISTGSSL_SHARED_MEMORY"] = transport

@@ -14,6 +14,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "distgssl"]
 
@@ -62,3 +63,19 @@ def crawl(tmp_path_factory):
     dg.generate(folder, 30_000, degree=8, classes=3, labelled=0.003)
     dg.ingest(folder / "edges", folder / "store.zarr", partitions=6)
     return folder
+
+
+@pytest.fixture(scope="session")
+def s3_options(tmp_path_factory):
+    from tests.clusters import object_store
+
+    with object_store(tmp_path_factory.mktemp("s3")) as options:
+        yield options
+
+
+@pytest.fixture
+def bucket(s3_options):
+    """An empty bucket, as a location."""
+    location = dg.Location(f"s3://test-{os.urandom(6).hex()}", **s3_options)
+    location.fs.call_s3("create_bucket", Bucket=location.path)
+    return location

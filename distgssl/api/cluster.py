@@ -142,6 +142,7 @@ def cluster(
             warm=0,
             per_node=112 + 2 * size * block,
             per_entry=4 + size,
+            sweeps=True,
             row=48 * block,
             traffic=size,
         )

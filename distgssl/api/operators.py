@@ -128,7 +128,7 @@ def laplacian_power(
             laplacian.check_range(gamma)
             default = int(8 * np.sqrt(1000 * laplacian.top / (1 if normalized else laplacian.mean_degree)))
             power = Power(
-                gamma, laplacian.top, default if degree is None else count("degree", degree, int(gamma) + 2, 10**6)
+                gamma, laplacian.top, default if degree is None else count("degree", degree, int(gamma) + 2, 10**6), 8
             )
             return lambda x, out: laplacian.power(power, x, out)
 

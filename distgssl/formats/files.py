@@ -104,7 +104,9 @@ def open_text(file: Location, encoding: str) -> Iterator[IO[bytes]]:
     """Open a file as decompressed UTF-8."""
     with file.open(compression=compression(file)) as stream:
         yield (
-            stream if is_utf8(encoding) else io.BufferedReader(pa.transcoding_input_stream(stream, encoding, "utf-8"))
+            stream
+            if is_utf8(encoding)
+            else io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8"))
         )
 
 

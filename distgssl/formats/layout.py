@@ -21,7 +21,10 @@ KNOWN = {
     "name": "(node|vertex)?(name|url|host|domain|label)",
 }
 DELIMITERS = {"\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars", " ": "spaces"}
-NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|nan|inf|infinity)", re.IGNORECASE)
+NUMBER = re.compile(
+    r"[-+]?((\d+[.,]?\d*|[.,]\d+|\d{1,3}(,\d{3})+(\.\d*)?|\d{1,3}(\.\d{3})+,\d*)([eE][-+]?\d+)?|nan|inf|infinity)",
+    re.IGNORECASE,
+)
 INTEGER = re.compile(r"[0-9]+")
 SAMPLE_ROWS = 300
 TITLE_ROWS = 20

@@ -29,8 +29,10 @@ def first_power(starts: Array, index: Array, values: Array | None, score: Array,
 
 @inlined
 def _sift(order: Array, nodes: Array, score: Array, root: int, count: int) -> None:
-    while (child := 2 * root + 1) < count:
-        child += child + 1 < count and _before(score, nodes[order[child]], nodes[order[child + 1]])
+    while 2 * root + 1 < count:
+        child = 2 * root + 1
+        if child + 1 < count and _before(score, nodes[order[child]], nodes[order[child + 1]]):
+            child += 1
         if not _before(score, nodes[order[root]], nodes[order[child]]):
             return
         order[root], order[child] = order[child], order[root]

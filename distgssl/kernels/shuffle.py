@@ -78,22 +78,27 @@ def _sort_nearly_sorted(keys: Array, weights: Array | None, moves: int) -> bool:
     return True
 
 
-def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
-    """Sort keys and their weights, using up both. Files in the order of their sources need only the rows sorted."""
-    bits = columns.bit_length()  # enough to tell DECLARED from the last column
-    size = -(-bits // -(-bits // 11))
-    by_row = (COLUMN_BITS, (rows - 1).bit_length())
-    spare = np.empty_like(keys), np.empty(0 if weights is None else len(keys))
-    for digits in ([by_row], [*((shift, min(size, bits - shift)) for shift in range(0, bits, size)), by_row]):
-        for shift, length in digits:
-            _radix_pass(keys, weights, shift, np.zeros(1 << length, np.int64), *spare)
+def sort_by_bits(keys: Array, weights: Array | None, *fields: tuple[int, int, int]) -> tuple[Array, Array | None]:
+    """Sort stably, using up the arrays, by fields of (lowest bit, bits, bits in a pass), least significant first."""
+    spare = np.empty_like(keys), np.empty(0) if weights is None else np.empty_like(weights)
+    for low, bits, most in fields:
+        size = -(-bits // -(-bits // most)) if bits else 1
+        for shift in range(low, low + bits, size):
+            _radix_pass(keys, weights, shift, np.zeros(1 << min(size, low + bits - shift), np.int64), *spare)
             if weights is None:
                 keys, spare = spare[0], (keys, spare[1])
             else:
                 (keys, weights), spare = spare, (keys, weights)
-        if len(digits) == 1 and _sort_nearly_sorted(keys, weights, 1):
-            break
     return keys, weights
+
+
+def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
+    """Sort keys and their weights, using up both. Files in the order of their sources need only the rows sorted."""
+    by_row = (COLUMN_BITS, (rows - 1).bit_length(), 64 - COLUMN_BITS)
+    keys, weights = sort_by_bits(keys, weights, by_row)
+    if _sort_nearly_sorted(keys, weights, 1):
+        return keys, weights
+    return sort_by_bits(keys, weights, (0, columns.bit_length(), 11), by_row)  # enough bits to tell DECLARED apart
 
 
 @kernel

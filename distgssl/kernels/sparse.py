@@ -21,8 +21,7 @@ def row_sum(starts: Array, index: Array, values: Array | None, u: int, x: Array,
     total = zeros(x, w)
     last = U(len(index) - 1)
     for e in range(starts[u], starts[u + 1]):
-        if len(w) > 1:
-            prefetch(x, index[min(e + U(AHEAD), last)], w)
+        prefetch(x, index[min(e + U(AHEAD), last)], w)
         if values is None:
             total += load(x, index[e], w)
         else:
@@ -74,43 +73,6 @@ def laplacian_step(
         if d != 0:
             total = fma(d, load(source, u, w), total)
         store(out, u, total)
-
-
-@kernel
-def sweep_rows(
-    starts: Array,
-    index: Array,
-    values: Array | None,
-    z: Array,
-    old: int,
-    new: int,
-    first: int,
-    share: Array,
-    b: Array,
-    x: Array,
-    change: Array,
-) -> float:
-    """Do a Gauss–Seidel sweep of ``x ← b + M @ (share * x)``, and return the L1 norm of the change.
-
-    ``share * x`` is read from ``z[old:]`` and written to ``z[new:]``. Only this partition's new values are
-    used, so partitions can run in any order. Rows whose share is zero affect no others, and are left out.
-    """
-    moved = 0.0
-    for u in range(len(x)):
-        total = x[u]
-        if share[u] != 0:
-            total = b[u]
-            for e in range(starts[u], starts[u + 1]):
-                v = U(index[e])
-                term = z[v + (U(new) if v - U(first) < U(u) else U(old))]
-                if values is None:
-                    total += term
-                else:
-                    total += term * values[e]
-        change[u] = total - x[u]
-        moved += abs(total - x[u])
-        x[u], z[U(new + first + u)] = total, total * share[u]
-    return moved
 
 
 @kernel

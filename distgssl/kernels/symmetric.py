@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
+from distgssl.kernels.shuffle import COLUMN_BITS, sort_by_bits
 from distgssl.kernels.sparse import AHEAD, row_sum
 
 Array = NDArray[Any]
 Width = tuple[int, ...]
 U = np.uint64
+ROW_BITS = 64 - COLUMN_BITS
 FLUSH = 1e-30
 """Added and taken away, this rounds far smaller values to zero: subnormal floats are very slow."""
 
@@ -113,21 +115,55 @@ def forward(starts: Array, index: Array, values: Array, x: Array, w: Width) -> N
 
 
 @kernel
-def outer_product(
-    starts: Array, index: Array, values: Array, t: Array, first: int, keep: float, p: Array, out: Array, w: Width
+def finish_product(
+    lower_starts: Array,
+    lower_index: Array,
+    lower_values: Array,
+    starts: Array,
+    index: Array,
+    values: Array,
+    t: Array,
+    own: Array,
+    right: Array,
+    p: Array,
+    q: Array,
+    dot: Array,
+    w: Width,
 ) -> None:
-    """Write ``p − keep t − E t``, where `t` also covers other partitions."""
-    for u in range(len(out)):
-        rest = fma(keep, load(t, first + u, w), row_sum(starts, index, values, u, t, w))
-        store(out, u, load(p, u, w) - rest)
+    """Write ``q = t + (I − L)⁻¹ (right − t − E t)`` and ``p · q``. `own` is this partition's part of t.
+
+    One loop does both the sweep and E, so that the arithmetic of one hides the other's waits for memory.
+    """
+    for u in range(len(q)):
+        total = load(right, u, w) - load(own, u, w) - row_sum(starts, index, values, u, t, w)
+        for e in range(lower_starts[u], lower_starts[u + 1]):
+            total = fma(lower_values[e], load(q, lower_index[e], w), total)
+        store(q, u, (total + FLUSH) - FLUSH)
+    inner = zeros(dot, w)
+    for u in range(len(q)):
+        value = load(q, u, w) + load(own, u, w)
+        store(q, u, value)
+        inner = fma(load(p, u, w), double(value), inner)
+    store(dot, 0, inner)
 
 
 @kernel
-def add_and_dot(t: Array, p: Array, q: Array, dot: Array, w: Width) -> None:
-    """Add t to q, and write ``p · q``."""
-    total = zeros(dot, w)
-    for u in range(len(q)):
-        value = load(q, u, w) + load(t, u, w)
-        store(q, u, value)
-        total = fma(load(p, u, w), double(value), total)
-    store(dot, 0, total)
+def _column_keys(starts: Array, index: Array, keys: Array) -> None:
+    for u in range(len(starts) - 1):
+        for e in range(starts[u], starts[u + 1]):
+            keys[e] = U(index[e]) << U(ROW_BITS) | U(u)
+
+
+def by_column(starts: Array, index: Array, values: Array, columns: int) -> tuple[Array, Array | None]:
+    """Return entries in the order of their columns, as keys that hold the column above the row, and values."""
+    keys = np.empty(len(index), np.uint64)
+    _column_keys(starts, index, keys)
+    return sort_by_bits(keys, values, (ROW_BITS, columns.bit_length(), 11))
+
+
+@kernel
+def subtract_by_column(keys: Array, values: Array, t: Array, q: Array, w: Width) -> None:
+    """Do ``q −= E t`` for entries from `by_column`. It reads t in order, and only q at random."""
+    for e in range(len(keys)):
+        u = keys[e] & U((1 << ROW_BITS) - 1)
+        store(q, u, fma(-values[e], load(t, keys[e] >> U(ROW_BITS), w), load(q, u, w)))

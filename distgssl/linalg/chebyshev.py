@@ -20,13 +20,15 @@ Step = Callable[..., Vector]
 class Power:
     """``x^γ`` on ``[0, top]`` as ``x^m q(x)``, of total degree `degree`, with m = max(1, ⌊γ⌋).
 
-    q is the Chebyshev interpolant of ``x^(γ − m)`` on ``[top (2 / degree)², top]``. Factoring out ``x^m`` keeps
+    q is the Chebyshev interpolant of ``x^(γ − m)`` on ``[top (reach / degree)², top]``, where its error is
+    about ``exp(−2 reach)``. Factoring out ``x^m`` keeps
     the null space, and with it the conservation of mass. A whole γ needs no q.
     """
 
     gamma: float
     top: float
     degree: int
+    reach: float = 2.0
 
     @property
     def factors(self) -> int:
@@ -37,7 +39,7 @@ class Power:
     def _series(self) -> tuple[Array, float, float]:
         """Return q's coefficients, and the scale and shift that map its interval to [−1, 1]."""
         count = self.degree - self.factors + 1
-        low = self.top * min(0.25, (2 / self.degree) ** 2)
+        low = self.top * min(0.25, (self.reach / self.degree) ** 2)
         scale, shift = 2 / (self.top - low), -(self.top + low) / (self.top - low)
         values = ((np.cos(np.pi * (np.arange(count) + 0.5) / count) - shift) / scale) ** (self.gamma - self.factors)
         # A cosine transform, through the Fourier transform of the mirrored values.

@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.kernels import dense
-from distgssl.kernels.sparse import sweep_rows
+from distgssl.kernels import dense, sweeps
 from distgssl.linalg.refine import STALLS, not_converged
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.memory import Parted, Vector
@@ -36,34 +35,39 @@ def _extrapolate(rank: Rank, x: Vector, history: Vector) -> None:
 def _sweeps(
     rank: Rank, matrix: Matrix, share: Vector, b: Vector, goal: float, limit: int, watch: Any
 ) -> tuple[Vector, int]:
-    """Sweep until the change in L1 is below `goal`."""
-    blocks, z, extent = matrix.blocks, rank.flat(b.dtype), rank.shard.extent
+    """Sweep until the change in L1 is below `goal`, or rounding keeps it from falling."""
+    blocks, history = matrix.arranged(), rank.vector(DEPTH, b.dtype, hot=True)
+    z, old, new = rank.flat(b.dtype), rank.shared(1, b.dtype), rank.shared(1, b.dtype, slot=1)
 
-    def sweep(block: Any, first: int, share: Array, b: Array, x: Array, history: Array, old: int, slot: int) -> float:
-        change = history.reshape(DEPTH, -1)[slot]
-        return sweep_rows(
-            *block, z, old * extent, (1 - old) * extent, first, share.ravel(), b.ravel(), x.ravel(), change
+    def sweep(block: Any, own: Array, share: Array, b: Array, x: Array, history: Array, slot: int) -> float:
+        return sweeps.sweep(
+            *block, z, own.ravel(), share.ravel(), b.ravel(), x.ravel(), history.reshape(DEPTH, -1)[slot]
         )
 
-    history = rank.vector(DEPTH, b.dtype, hot=True)
-    start = lambda: {"x": rank.map(lambda b: b, b, hot=True), "count": 0, "setbacks": 0, "last": np.inf}  # noqa: E731
+    def start() -> dict[str, Any]:
+        return {"x": rank.map(lambda b: b, b, hot=True), "count": 0, "last": np.inf, "setbacks": 0, "rest": 0}
+
+    rank.each(np.copyto, new, 0)
     for s in rank.checkpoints.loop("sweeps", start):
-        rank.each(np.multiply, s.x, share, rank.shared(1, b.dtype))
+        rank.each(np.multiply, s.x, share, old)
         for slot in range(DEPTH):
-            rank.shared(1, b.dtype, slot % 2).exchange()
-            moved = rank.sum(sweep, blocks, rank.first, share, b, s.x, history, slot % 2, slot)
+            if slot:
+                rank.each(np.copyto, old, new)
+            old.exchange()
+            moved = rank.sum(sweep, blocks, new, share, b, s.x, history, slot)
             rank.passes += 1
             s.count += 1
             watch(moved)
             if moved <= goal or s.count >= limit:
                 return s.x, s.count
-        # Extrapolation minimises another norm, and can hinder on long chains. Plain sweeps always converge.
-        s.setbacks += not moved < s.last
-        s.last = moved
-        if s.setbacks > 2 * STALLS:
-            return s.x, s.count
-        if s.setbacks < STALLS:
+        if not moved < s.last:
+            if moved < 4 * np.finfo(b.dtype).eps * rank.sum(lambda x: float(abs(x).sum()), s.x):
+                return s.x, s.count
+            # Extrapolation minimises another norm, and can hinder. It rests, for longer each time that it does.
+            s.setbacks, s.rest = s.setbacks + 1, s.setbacks
+        if not s.rest:
             _extrapolate(rank, s.x, history)
+        s.last, s.rest = moved, max(0, s.rest - 1)
     raise AssertionError
 
 

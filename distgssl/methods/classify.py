@@ -40,7 +40,7 @@ def needs_of(recipe: Recipe, known: Known, sets: int = 1, keep_scores: bool = Fa
         )
         return Needs(columns, hot=48, warm=40, per_node=96 + kept, per_entry=16, fixed=fixed, traffic=8)
     if recipe.method == "p-laplacian":
-        return Needs(columns, hot=32, warm=104, per_node=96 + kept, fixed=fixed, traffic=24)
+        return Needs(columns, hot=32, warm=104, per_node=96 + kept, sweeps=True, fixed=fixed, traffic=24)
     if recipe.method == "auto":
         return Needs(
             6 * known.classes,
@@ -49,9 +49,18 @@ def needs_of(recipe: Recipe, known: Known, sets: int = 1, keep_scores: bool = Fa
             per_node=128 + 32 * known.classes,
             per_entry=16,
             fixed=fixed + 4 * 10**7,
+            sweeps=True,
             row=64 * known.classes,
         )
-    return Needs(columns, hot=20, warm=16 * (1 + (recipe.alpha > 0.9995)), per_node=96 + kept, per_entry=7, fixed=fixed)
+    return Needs(
+        columns,
+        hot=20,
+        warm=16 * (1 + (recipe.alpha > 0.9995)),
+        per_node=96 + kept,
+        per_entry=7 if recipe.blocked else 12,
+        sweeps=recipe.method in ("flow", "directed"),
+        fixed=fixed,
+    )
 
 
 def _model(rank: Rank, known: Known, recipe: Recipe, warm: Warm | None) -> Model:

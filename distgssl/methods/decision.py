@@ -16,6 +16,8 @@ Array = NDArray[Any]
 NO_RESIDUAL = np.empty((0, 1))
 TRUST = 0.05
 """A node's scores have vanished when its own residual is more than this share of them."""
+STRONG, FAINTEST = 30, 1e-25
+"""No error is that many times the greatest residual, and single precision cannot follow scores below that."""
 LABEL_MASK = (1 << 32) - 1
 PRIOR_ROUNDS = 120
 
@@ -36,9 +38,21 @@ def add_scores(
     rank.each(add, scores, residual, tally["best"], tally["label"])
 
 
-def trusted(best: Array, trust: float = TRUST) -> Array:
-    """Say which nodes' scores stand clear of the solver's error. The test is local, so size does not affect it."""
-    return (best[:, TOTAL] > 1e-25) & (best[:, NOISE] <= trust * best[:, TOTAL])
+def _trusted(rank: Rank, best: Vector) -> Vector:
+    """Say which nodes' scores stand clear of the solver's error.
+
+    The test is against a node's own residual, so the size of the graph does not affect it. But error spreads as
+    scores do, so a faint score counts only if a path of trusted nodes leads to it from a strong one.
+    """
+    scored = rank.map(lambda best: (best[:, TOTAL] > FAINTEST) & (best[:, NOISE] <= TRUST * best[:, TOTAL]), best)
+    noise, doubted = rank.max(
+        lambda best, scored: (best[:, NOISE].max(initial=0), best[~scored[:, 0], NOISE].max(initial=0)), best, scored
+    )
+    if not doubted:
+        return scored
+    keys = rank.map(lambda best, scored: np.where(scored[:, 0], best[:, TOTAL] > STRONG * noise, -1), best, scored)
+    fill_from_nearest(rank, keys)
+    return rank.map(lambda keys: keys > 0, keys)
 
 
 def _fit_priors(rank: Rank, tally: dict[str, Any], scored: Parted, fixed: Known, priors: Array) -> Array:
@@ -96,7 +110,7 @@ class Rule:
 
 def decide(rank: Rank, tally: dict[str, Any], known: Known, rule: Rule, scored: Vector | None = None) -> dict[str, Any]:
     """Return the vectors ``label`` (-1 for none) and ``confidence``, with counts and the contradicted labels."""
-    scored = scored or rank.map(trusted, tally["best"])
+    scored = scored or _trusted(rank, tally["best"])
     if rule.teleports:
         rank.each(np.logical_and, scored, joined_to(rank, known.nodes), scored)
     factors = np.ones(known.classes)

@@ -31,6 +31,7 @@ Array = NDArray[Any]
 STAGE = "L^gamma-PageRank"
 POLYNOMIAL_SLACK = 1000
 """The polynomial may change the scores by this multiple of the solver's tolerance, relatively."""
+REACHES = (2.0, 3.0, 4.0, 5.0, 7.0)
 ROUGH = 0.1
 """How far the cheap polynomial of the inner solves may be from the real one, anywhere in the spectrum."""
 LONG_SECONDS, HOPELESS_SECONDS = 120, 6 * 3600
@@ -136,22 +137,24 @@ class LGamma:
             nodes, weights = spectrum(s, 0)
             exact = shift / (nodes**gamma + shift)
 
-            def error(degree: int) -> float:
-                return np.sqrt(
-                    weights @ (shift / (Power(gamma, top, degree)(nodes) + shift) - exact) ** 2 / (weights @ exact**2)
-                )
+            def error(degree: int) -> tuple[float, float]:
+                """Return the least error that this degree allows, and the reach that gives it."""
+                gaps = [shift / (Power(gamma, top, degree, reach)(nodes) + shift) - exact for reach in REACHES]
+                return min(zip(np.sqrt(np.square(gaps) @ weights / (weights @ exact**2)).tolist(), REACHES))
 
             last = steps >= MOST_STEPS or not s.beta[-1].any()
-            most = ladder[-1] if last else 4 * steps
-            # Two in a row, since the error swings with the degree.
-            good = (b for a, b in itertools.pairwise(ladder) if b <= most and error(a) <= 2 * tol and error(b) <= tol)
-            before, s.degree = s.degree, next(good, 0)
+            # The nodes show a polynomial's swings only up to about their own number.
+            errors = ((k, *error(k)) for k in ladder if last or k <= 4 * steps)
+            good = ((b[0], b[2]) for a, b in itertools.pairwise(errors) if a[1] <= 4 * tol and b[1] <= tol)
+            before, (s.degree, s.reach) = s.degree, next(good, (0, REACHES[0]))
             return last or 0 < s.degree <= (steps if s.degree > before else 4 * steps)
 
-        degree = rank.checkpoints.remember(
-            "degree", lambda: lanczos(rank, self.laplacian.operator, Computed(probe), done, degree=0).degree
-        )
-        self.power = Power(gamma, top, degree or ladder[-1])
+        def search() -> tuple[int, float]:
+            found = lanczos(rank, self.laplacian.operator, Computed(probe), done, degree=0)
+            return found.degree or ladder[-1], found.reach
+
+        self.power = Power(gamma, top, *rank.checkpoints.remember("degree", search))
+        self.report["interval"] = [top * min(0.25, (self.power.reach / self.power.degree) ** 2), top]
         least = 1.0 if self.recipe.normalized else -rank.max(lambda d: -d[d > 0].min(initial=np.inf), self.diagonal)
         grid = np.concatenate([np.geomspace(1e-9, 1, 300), np.linspace(0, 1, 300)]) * top
         real = self.power(grid) + self.mu * least

@@ -69,7 +69,9 @@ def joined_to(rank: Rank, nodes: Array) -> Vector:
 
 
 def fill_from_nearest(rank: Rank, keys: Vector) -> None:
-    """Give every node whose key is zero the greatest key among the nearest nodes that have one.
+    """Give every node whose key is zero the greatest key among the nearest nodes with a positive one.
+
+    A negative key blocks the way.
 
     The frontier advances by one pass for each hop until the links of the unset nodes fit in memory. Then one
     breadth-first search ends it, so a long chain costs no more than a short one.

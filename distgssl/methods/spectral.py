@@ -57,7 +57,8 @@ def embed(
     if nodes < max(k, 2):
         raise InputError(f"{k} clusters are more than the {nodes} nodes that there are to cluster")
     # The top eigenvector is known. Moving its eigenvalue to −1 keeps it out of the iteration.
-    theta.pairs = [*theta.pairs, (rank.map(lambda root: -2 * root, root), root)]
+    shift = -2 if nodes > block_size(k) else -3  # in a tiny graph, even an eigenvalue of −1 may be wanted
+    theta.pairs = [*theta.pairs, (rank.map(lambda root: shift * root, root), root)]
     dtype = np.float32 if tol >= SINGLE_TOL else np.float64
 
     def start() -> list[Vector]:

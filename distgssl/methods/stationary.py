@@ -17,7 +17,7 @@ from distgssl.runtime.warm import Warm
 from distgssl.runtime.work import Outputs
 
 Array = NDArray[Any]
-PAGERANK_NEEDS = Needs(hot=72, warm=0, per_node=48, sides=1)
+PAGERANK_NEEDS = Needs(hot=72, warm=0, per_node=48, sweeps=True, sides=1)
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from distgssl.kernels import dense, sparse, symmetric
+from distgssl.kernels import dense, sparse, sweeps, symmetric
 from distgssl.kernels.lanes import width
 from distgssl.runtime.memory import Computed, Parted, Shelf, Vector
 from distgssl.runtime.rank import Rank, Shared
 
 Array = NDArray[Any]
+CACHED_NODES = 500_000
+"""Past this a vector outgrows the cache. A partition that touches most of it then does better to read it in order."""
 Scaling = Parted | None
 """A diagonal matrix, as a vector of one column. None is the identity."""
 
@@ -59,6 +61,22 @@ class Matrix:
 
         rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
         return shelf
+
+    def arranged(self) -> Shelf:
+        """Return the rows laid out for sweeps, less those whose columns are empty."""
+        rank = self.rank
+        passing = Matrix(rank, "in" if self.name == "out" else "out").row_sums()
+
+        def make() -> Shelf:
+            shelf = rank.shelf()
+
+            def arrange(i: int, block: Any, passing: Array, first: int) -> None:
+                shelf.put(i, sweeps.arrange(*block, passing, first, rank.shard.extent), rank.shard.account)
+
+            rank.each(arrange, rank.index, self.blocks, passing, rank.first)
+            return shelf
+
+        return rank.keep(f"{self.name} arranged", make)
 
     def row_sums(self, power: int = 1) -> Parted:
         """Return the sum of each row's values, or of their squares."""
@@ -154,7 +172,10 @@ class Split:
             lower = np.zeros(rows + 1, np.uint64), np.empty(room, np.uint32), np.empty(room, dtype)
             outer = np.zeros(rows + 1, np.uint64), np.empty(room, a[1].dtype), np.empty(room, dtype)
             low, out = symmetric.split(*a, *b, scales.rows, first, rows * blocked, *lower, *outer)
-            arrays = lower[0], lower[1][:low], lower[2][:low], outer[0], outer[1][:out], outer[2][:out]
+            arrays: Any = lower[0], lower[1][:low], lower[2][:low], outer[0], outer[1][:out], outer[2][:out]
+            if not blocked:
+                dense_enough = rank.nodes > CACHED_NODES and out > rank.nodes / 2
+                arrays = symmetric.by_column(*arrays[3:], rank.shard.extent) if dense_enough else arrays[3:]
             self._parts.put(i, arrays, rank.shard.account)
 
         rank.each(build, rank.index, first_term, second_term, rank.first)
@@ -183,16 +204,21 @@ class Split:
         sums = (rank.sum if pairs else rank.each)(first_half, self._parts, p, t, *(v for _, v in pairs))
         t.exchange()
 
-        def second_half(part: Any, first: int, own: Array, p: Array, q: Array, *us: Array) -> Array:
-            symmetric.outer_product(*part[3:], t.rows, first, float(self.blocked), p, q, width(q))
+        def second_half(part: Any, own: Array, p: Array, q: Array, *us: Array) -> Array:
+            right, dot = p, np.empty((1, q.shape[1]))
+            if us or not self.blocked:
+                q[:] = p
+                right = q
             for u, weights in zip(us, sums):
                 dense.add_outer(q, u, -weights)
-            if not self.blocked:
-                return dense.dot(p, q)
-            dot = np.empty((1, q.shape[1]))
-            symmetric.forward(*part[:3], q, width(q))
-            symmetric.add_and_dot(own, p, q, dot, width(q))
-            return dot[0]
+            if self.blocked:
+                symmetric.finish_product(*part, t.rows, own, right, p, q, dot, width(q))
+                return dot[0]
+            if len(part) == 2:
+                symmetric.subtract_by_column(*part, t.rows, q, width(q))
+            else:
+                sparse.multiply(*part, t.rows, np.full(len(q), -1.0), True, q, width(q))
+            return dense.dot(p, q)
 
         rank.passes += 1
-        return rank.sum(second_half, self._parts, rank.first, t, p, q, *(u for u, _ in pairs))
+        return rank.sum(second_half, self._parts, t, p, q, *(u for u, _ in pairs))

@@ -33,6 +33,8 @@ class Needs:
     per_node: int = 48
     per_entry: int = 0
     """For each entry of W and its transpose, in matrices that the method builds."""
+    sweeps: bool = False
+    """It finds π, on a copy of one orientation."""
     sides: int = 2
     """Orientations of W that it loads."""
     row: int = 0
@@ -147,13 +149,16 @@ def _share(graph: Generation, parts: range, host: Host, needs: Needs, width: int
     entry = 12 if graph.weighted else 4
     rows, most = max(part.rows for part in own), max(sum(part.entries.values()) for part in own)
     # A thread holds a partition's blocks while it decodes or builds one, or some rows of several vectors.
-    thread = max(most * (2 * entry + 16) + rows * 64, most * entry + rows * max(needs.row, 96 + 56 * width))
+    thread = max(
+        most * (2 * entry + max(16, 3 * needs.per_entry - 4)) + rows * 64,
+        most * entry + rows * max(needs.row, 96 + 56 * width),
+    )
     working = needs.fixed + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
     working += graph.nodes // 4 if any(part.removed for part in graph.partitions) else 0
     gather_row = 8 * max(2, width)
     room = host.usable - working - (nodes + halo) * gather_row - 8 * halo
     threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
-    stored = (entries * entry + 16 * nodes) * (needs.sides if graph.directed else 1) // 2
+    stored = (entries * entry + 16 * nodes) * ((needs.sides if graph.directed else 1) + needs.sweeps) // 2
     return Share(
         host, parts, nodes, halo, threads, gather_row, working + threads * thread,
         hot=nodes * width * needs.hot,

@@ -159,7 +159,9 @@ class Rank:
 
     def spare(self) -> int:
         """Return the bytes that a temporary may take while no other is in use and no solver runs."""
-        return self._hot.allowance - self._hot.used + self.share.working // (2 * self.share.threads)
+        return (
+            sum(max(0, each.allowance - each.used) for each in (self._hot, self._warm)) // 2 + self.share.working // 4
+        )
 
     def shelf(self) -> Shelf:
         """Return an empty shelf for the blocks of a matrix."""

@@ -51,7 +51,7 @@ def encode(lists, window, shortest, k):
                 )
             rest = [v for v in rest if not any(v in run for run in runs)]
         bits += "".join(zeta(v - rest[i - 1] - 1 if i else natural(v - node), k) for i, v in enumerate(rest))
-    return int("1" + bits + "0" * (-len(bits) % 8), 2).to_bytes(len(bits) // 8 + 2)[-(-(-len(bits) // 8)) :]
+    return int("1" + bits + "0" * (-len(bits) % 8), 2).to_bytes(len(bits) // 8 + 2)[len(bits) // -8 :]
 
 
 def save(folder, w, window=3, shortest=2, k=3):

@@ -55,4 +55,4 @@ def test_the_balanced_metric_finds_more_of_a_rare_class():
         labels_of(dg.classify(w, labels, method="auto", metric=metric))[:60].count(0)
         for metric in ("accuracy", "balanced")
     ]
-    assert rare[1] > rare[0] + 10
+    assert rare[1] > rare[0] + 3

@@ -117,7 +117,7 @@ def test_stationarity_limits_and_confinement(seed, gamma):
 def test_the_polynomial_keeps_zero_and_nears_the_power(gamma):
     x = np.linspace(1, 100, 500)
     assert Power(gamma, 100, 80)(np.zeros(1)) == 0
-    assert Power(gamma, 100, 80)(x) == pytest.approx(x**gamma, rel=1e-4)
+    assert Power(gamma, 100, 80, 7)(x) == pytest.approx(x**gamma, rel=1e-4)
 
 
 def test_the_augmented_system_tames_hubs_and_plain_cg_takes_over_if_it_stalls(monkeypatch):

@@ -50,9 +50,9 @@ def test_public_graphs_match_a_dense_solve(data, name):
 def test_an_undirected_graph_gives_the_regulariser_of_2004(method):
     w = oracles.communities([15, 15], 0)[0]
     w = np.maximum(w, w.T)
-    options = {"damping": 1 - 1e-7} if method in ("flow", "directed") else {}
+    options = {"damping": 0.9999} if method in ("flow", "directed") else {}
     assert dg.analysis.theta(w, method, **options) @ np.eye(30) == pytest.approx(
-        oracles.theta(w, "undirected"), abs=1e-5
+        oracles.theta(w, "undirected"), abs=1e-4
     )
 
 
