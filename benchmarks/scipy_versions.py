@@ -59,6 +59,18 @@ def flow_theta(w, tol=1e-7):
     return scaled(s, unit, unit), np.sqrt(s.sum(axis=1))
 
 
+def directed_theta(w, damping=0.85):
+    """Return the product with the paper's Θ: one sparse matrix, a term of rank two and a diagonal."""
+    pi, share = pagerank(w, damping)
+    jump = np.where(share > 0, 1 - damping, 1) / (len(pi) - 1)
+    a, b = jump * np.sqrt(pi) / 2, pi**-0.5
+    s = scaled(w, np.sqrt(pi) * share / 2, b)
+    s = s + s.T.tocsr()
+    left, right = np.column_stack([a, b]), np.array([b, a])
+    s -= sp.diags_array(jump)
+    return lambda x: s @ x + left @ (right @ x)
+
+
 def one_hot(codes):
     return 1.0 * (codes[:, None] == np.arange(codes.max() + 1))
 
@@ -87,15 +99,14 @@ def laplacian(w):
     return (sp.diags_array(links.sum(axis=1)) - links).tocsr()
 
 
-def lgamma(w, codes, gamma, mu, tol=1e-7, degree=None):
-    """Matrix-free Jacobi-CG for 1 ≤ γ ≤ 2, with a Chebyshev polynomial of this degree for a fractional γ."""
+def lgamma(w, codes, gamma, mu, tol=1e-7, degree=None, interval=None):
+    """Matrix-free Jacobi-CG for γ ≤ 2, with a Chebyshev polynomial of this degree and interval for a fractional γ."""
     lap = laplacian(w)
     d = lap.diagonal()
-    diagonal = d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
+    diagonal = d**gamma if gamma <= 1 else d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
     unit = np.where(d > 0, inverse_root(diagonal), 1)[:, None]
     if gamma % 1:
-        top = (2 * d - (lap @ d) * inverse_root(d) ** 2).max()
-        low = top * (2 / degree) ** 2
+        low, top = interval
         c = np.polynomial.Chebyshev.interpolate(lambda x: x ** (gamma - 1), degree - 1, [low, top]).coef
         twice = (4 / (top - low) * lap - 2 * (top + low) / (top - low) * sp.eye_array(len(d))).tocsr()
 
@@ -111,6 +122,54 @@ def lgamma(w, codes, gamma, mu, tol=1e-7, degree=None):
         return lap @ (twice @ newer / 2 - older + c[0] * x)
 
     return cg(lambda p: unit * power(unit * p) + mu * p, mu * unit * one_hot(codes), tol) / unit
+
+
+def scores(w, codes, method, report, gamma=None, mu=None):
+    """Any other linear method, at its default settings."""
+    if method == "lgamma":
+        return lgamma(w, codes, gamma, mu or 0.01**gamma, 1e-7, report.get("degree"), report.get("interval"))
+    if method == "directed":
+        return regularise(directed_theta(w), one_hot(codes), 0.99, 1e-7)
+    w = w.maximum(w.T) if method == "undirected" else w
+    out, into = w.sum(axis=1), w.sum(axis=0)
+    b = scaled(w, inverse_root(out), inverse_root(into))
+    back = b if method == "undirected" else b.T.tocsr()
+    if method == "degree":
+        b = (b + back + sp.diags_array(1.0 * (out == 0) + (into == 0))) / 2
+    times = {
+        "hub": lambda x: b @ (back @ x),
+        "authority": lambda x: back @ (b @ x),
+        "second-order": lambda x: (b @ (back @ x) + back @ (b @ x)) / 2,
+    }
+    return regularise(times.get(method, b.dot), one_hot(codes), 0.9, 1e-7)
+
+
+def sweep(w, codes, mu):
+    """The least conductance of each class's prefixes, for γ = 1."""
+    lap = laplacian(w)
+    d, links, best = lap.diagonal(), sp.triu(lap, 1, "coo"), []
+    for f in lgamma(w, codes, 1, mu).T:
+        order, place = np.argsort(-f / np.maximum(d, 1)), np.empty(len(d), int)
+        place[order] = np.arange(len(d))
+        later = np.maximum(place[links.row], place[links.col])
+        volume = np.cumsum(d[order])
+        cut = volume + 2 * np.cumsum(np.bincount(later, links.data, len(d)))
+        best.append((cut / np.minimum(volume, volume[-1] - volume).clip(1e-9))[:-1].min())
+    return best
+
+
+def cluster(w, k, tol):
+    from scipy.sparse.linalg import LinearOperator, eigsh
+    from sklearn.cluster import KMeans
+
+    values, vectors = eigsh(LinearOperator(w.shape, directed_theta(w), dtype=float), k, which="LA", ncv=5 * k, tol=tol)
+    return values[::-1], KMeans(k, random_state=0).fit_predict(vectors / np.linalg.norm(vectors, axis=1, keepdims=True))
+
+
+def evaluate(w, codes, repeats):
+    theta, rng = flow_theta(w)[0], np.random.default_rng(0)
+    draws = [one_hot(codes) * (rng.random((len(codes), 1)) < 0.8) for _ in range(repeats)]
+    return regularise(theta.dot, np.hstack(draws), 0.9, 1e-7)[codes >= 0]
 
 
 def read_table(path, kinds):

@@ -80,7 +80,7 @@ class Cluster(contextlib.ExitStack):
         ]
         before = len(self.client.nthreads())
         self.workers += [self.dask("worker", self.address, *options, **environment) for _ in range(count)]
-        self.client.wait_for_workers(before + count, timeout=90)
+        until(lambda: len(self.client.nthreads()) == before + count)
 
     def tasks(self):
         return self.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))

@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import json
+import logging
 import os
 import signal
 import sys
@@ -98,6 +99,7 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a scheduler's stop cleans up too
     # Importing the libraries makes a million objects and no garbage; collecting meanwhile only costs time.
     gc.set_threshold(200_000)
+    logging.disable()  # Dask logs a traceback for each lost connection, all of which the errors here explain
     try:
         code = main()
         sys.stdout.flush()

@@ -28,13 +28,13 @@ ALPHAS = {"flow": 0.9, "authority": 0.7, "hub": 0.7, "undirected": 0.99}
 FEATURES = (*ALPHAS, "prior", "degree")
 TYPICAL = np.array(
     [
-        [0.1, 0.0, 0.1, 2.4, 0.3, 0.0],  # sparse graphs whose classes are far-reaching communities
+        [0.0, 0.0, 0.05, 2.8, 0.3, 0.0],  # sparse graphs whose classes are far-reaching communities
         [0.25, 0.35, 0.5, 1.4, 0.75, 0.1],  # denser ones, where shared neighbours say as much
         [-0.65, 1.25, 0.2, 0.05, 1.85, 0.9],  # classes that are roles: alike nodes share parents, not links
     ]
 )
 """Rounded from the weights that citation, blog, encyclopaedia and university graphs choose with many labels."""
-ODDS, STIFFNESS = np.array([0.45, 0.35, 0.2]), 15.0
+ODDS, STIFFNESS = np.array([0.45, 0.35, 0.2]), 25.0
 FLOOR = 0.02
 """Added to each share, over the number of classes, so that a walk that never arrives has a finite say."""
 DEGREE_SHRINK = 3

@@ -1,0 +1,172 @@
+"""A billion edges in a small budget, streaming against loaded, and the planner against measured peaks."""
+
+import json
+import shutil
+import time
+
+import numpy as np
+from harness import COMMAND, arguments, crawl, hardware, header, measured, row, scratch
+
+import distgssl as dg
+from distgssl.base.monitor import Monitor, active_monitor
+
+
+def sizes(args, folder):
+    header("Edges", "Nodes", "Ingest, s", "Peak, GB", "Classify, s", "Peak, GB", "ns an edge")
+    for nodes in (args.nodes // 10, args.nodes):
+        files = crawl(folder, f"scale-{nodes}", nodes, degree=19.5, classes=args.classes, format=args.format)
+        budget = ["--memory", args.memory, "--scratch", folder / "scratch"]
+        ingest = measured([*COMMAND, "ingest", files / "edges", "-o", files / "s.zarr", *budget])
+        shutil.rmtree(files / "edges")
+        solve = measured(
+            [*COMMAND, "classify", files / "s.zarr", files / "labels.tsv", "-o", files / "o.parquet", *budget]
+        )
+        graph = dg.open_graph(files / "s.zarr")
+        row(
+            graph.edges,
+            graph.nodes,
+            ingest[0],
+            ingest[1] / 1e9,
+            solve[0],
+            solve[1] / 1e9,
+            (ingest[0] + solve[0]) / graph.edges * 1e9,
+        )
+        shutil.rmtree(files)
+
+
+def classify(files, *flags):
+    store = files.parent / "crawl.zarr"
+    if not store.exists():
+        dg.ingest(files / "edges", store)
+    report = files.parent / "report.json"
+    seconds, peak = measured(
+        [
+            *COMMAND,
+            "classify",
+            store,
+            files / "labels.tsv",
+            "-o",
+            files.parent / "o.parquet",
+            "--report",
+            report,
+            "-q",
+            *flags,
+        ]
+    )
+    return seconds, peak, json.loads(report.read_text())
+
+
+def streaming(args, folder):
+    header("Budget", "Seconds", "Peak, GB", "Planned, GB", "Blocks on disk, GB", "Vectors on disk, GB")
+    for memory in ("8GB", "8GB", "1.5GB", "1GB", "600MB"):
+        seconds, peak, report = classify(crawl(folder, "crawl", 2_000_000), "--memory", memory)
+        (plan,) = report["run"]["plan"]["ranks"]
+        row(
+            memory,
+            seconds,
+            peak / 1e9,
+            *(plan[name] / 1e9 for name in ("peak_memory", "blocks_on_disk", "vectors_on_disk")),
+        )
+
+
+def workers(args, folder):
+    header("Workers", "Largest peak, GB", "Planned, GB", "Halo", "Planned halo", "Sent in a pass, MB", "Planned, MB")
+    for count in (1, 2, 4):
+        _, peak, report = classify(
+            crawl(folder, "crawl", 2_000_000), "--workers", count, "--threads", 1, "--memory", "4GB"
+        )
+        run = report["run"]
+        plan = {name: max(rank[name] for rank in run["plan"]["ranks"]) for name in run["plan"]["ranks"][0]}
+        sent = max(run["bytes_sent"]) / report["passes"] / 1e6
+        row(
+            count,
+            peak / 1e9,
+            plan["peak_memory"] / 1e9,
+            max(run["halo"]),
+            plan["halo_at_most"],
+            sent,
+            plan["traffic_per_iteration"] / 1e6,
+        )
+
+
+def steadiness(args, folder):
+    files = crawl(folder, "small", 300_000)
+    graph, seen = dg.ingest(files / "edges"), []
+    with dg.connect(workers=2) as client:
+        scheduler = client.dask.cluster.scheduler
+
+        def listen(progress):
+            if progress.stage.startswith("L^") and progress.detail:
+                seen.append((int(progress.detail.split()[1].rstrip(",")), time.perf_counter(), len(scheduler.tasks)))
+
+        active_monitor.set(Monitor(listen))
+        try:
+            dg.classify(graph, files / "labels.tsv", method="lgamma", gamma=3, mu=1e-8, max_iter=520)
+        except dg.ConvergenceError:
+            active_monitor.set(None)
+    iterations, times, tasks = np.array(seen).T
+    header("Iterations", "ms each", "Scheduler's tasks")
+    for start in range(20, 500, 100):
+        here = (iterations >= start) & (iterations < start + 100)
+        row(f"{start} to {start + 99}", 1e3 * np.polyfit(iterations[here], times[here], 1)[0], int(tasks[here].max()))
+
+
+def projections(args, folder):
+    """Ask the planner about graphs that were not built: Common Crawl's hosts, and a page graph."""
+    from distgssl.methods.classify import needs_of
+    from distgssl.methods.recipe import Recipe
+    from distgssl.methods.seeds import Known
+    from distgssl.runtime.plan import Host, make_plan
+    from distgssl.store.manifest import Generation, Partition
+
+    needs = needs_of(Recipe("flow", 1e-7, 1, blocked=True), Known(np.arange(10**5), np.arange(10**5) % 8, 8))
+    header(
+        "Edges",
+        "Nodes",
+        "In blocks",
+        "Workers",
+        "Budget, GB",
+        "Least, GB",
+        "Columns",
+        "Scratch, GB",
+        "Sent in an iteration, GB",
+    )
+    for edges, nodes, inside, shapes in (
+        (6.3e9, 247e6, 0.5, ((1, 16), (1, 128), (16, 32))),
+        (128e9, 3.5e9, 0.9, ((64, 64), (256, 32))),
+    ):
+        count = int((2 * edges + 16 * nodes) / 2**22)
+        part = Partition(int(nodes / count), {}, dict.fromkeys(("out", "in"), int(edges / count)), 0, 0)
+        for ranks, budget in shapes:
+            plan = make_plan(
+                Generation("text", True, False, [part] * count, in_block=inside),
+                [Host(budget * 10**9, 38 * 10**7, 8)] * ranks,
+                needs,
+            ).describe()
+            least, disk, sent = (
+                plan["ranks"][0][name] / 1e9 for name in ("least_budget", "scratch", "traffic_per_iteration")
+            )
+            row(
+                f"{edges / 1e9:g}B",
+                f"{nodes / 1e6:,.0f}M",
+                f"{inside:.0%}",
+                ranks,
+                budget,
+                least,
+                plan["columns_per_batch"],
+                disk,
+                sent,
+            )
+
+
+def main():
+    parts = {part.__name__: part for part in (streaming, workers, steadiness, projections, sizes)}
+    args = arguments(__doc__, nodes=50_000_000, classes=4, memory="4GB", format="tsv", only=",".join(parts))
+    print(hardware())
+    with scratch(args.scratch) as folder:
+        for name in args.only.split(","):
+            parts[name](args, folder)
+
+
+if __name__ == "__main__":
+    main()
