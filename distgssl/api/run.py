@@ -30,6 +30,7 @@ from distgssl.runtime.engine import Engine
 from distgssl.store import generations
 from distgssl.store.ingest import build_generation
 from distgssl.store.snapshot import Snapshot
+from distgssl.store.spill import in_memory
 
 _READING = [field.name for field in fields(ReadOptions)]
 _OWN = ("quiet", "report", "partitions", "output", "parts", "plot", "dry_run")
@@ -125,7 +126,9 @@ class Run:
             ):
                 source = open_source(work.location / "input")
                 engine.check_visible(draft.root / "zarr.json", *source.files[:1])
-                generation = build_generation(source, self.reading, partitions, draft, work.location, engine.tasks())
+                tasks = engine.tasks()
+                with in_memory(work.location, tasks.cache_limit // 4 if engine.in_process else 0):
+                    generation = build_generation(source, self.reading, partitions, draft, work.location, tasks)
                 generation.journal = journal or {}
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -67,12 +66,34 @@ class View:
     def pieces(self, graph: Graph, columns: Columns, tasks: Tasks) -> list[Piece]:
         """Cut the table into pieces that a task can hold as text."""
         pieces: list[Piece] = []
+        most = min(tasks.memory // 4, 1 << 26)
         for p, part in enumerate(graph.snapshot.partitions):
             names = part.arrays["name.text"].length if "name.text" in part.arrays else 20 * part.rows
             cells = part.rows * (len(self.columns) + len(self.classes) * self.members + 1)
-            parts = -(-(NAME_COPIES * names + CELL_BYTES * cells) // min(tasks.memory // 2, 1 << 26))
-            pieces += [partial(self.table, graph, columns.only(p), p, i, parts) for i in range(parts)]
+            parts = -(-(NAME_COPIES * names + CELL_BYTES * cells) // most)
+            pieces += [Part(self, graph, columns.only(p), p, i, parts, 4 * names + 2 * most) for i in range(parts)]
         return pieces
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a view, with the memory that a task needs to write it."""
+
+    view: View
+    graph: Graph
+    columns: Columns
+    p: int
+    part: int
+    parts: int
+    need: int
+
+    def __call__(self) -> pa.Table:
+        return self.view.table(self.graph, self.columns, self.p, self.part, self.parts)
+
+
+def fitted(tasks: Tasks, pieces: list[Piece]) -> Tasks:
+    """Run no more tasks at once than can hold their pieces."""
+    return tasks.fit(max(getattr(piece, "need", 0) for piece in pieces), "writing the nodes' names")
 
 
 def _best(table: pa.Table, by: str, count: int) -> pa.Table:
@@ -94,7 +115,7 @@ def _best_of_piece(piece: Piece, by: str, count: int) -> pa.Table:
 def top_rows(pieces: list[Piece], by: str, count: int, tasks: Tasks) -> pa.Table:
     """Return the best rows of all pieces, best first."""
     best: list[pa.Table] = []
-    for table in tasks.stream("choosing the top rows", _best_of_piece, pieces, by, count):
+    for table in fitted(tasks, pieces).stream("choosing the top rows", _best_of_piece, pieces, by, count):
         best.append(table)
         if sum(map(len, best[1:])) > len(best[0]):
             tasks.fit(4 * sum(each.nbytes for each in best), f"--top {count}")

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 
-from distgssl.api.tables import Piece
+from distgssl.api.tables import Piece, fitted
 from distgssl.base.location import Location
 from distgssl.base.workspace import Workspace
 from distgssl.formats.files import compression
@@ -31,7 +31,7 @@ def write_parts(pieces: list[Piece], target: Location, engine: Engine) -> None:
     """Have the workers write a part each. A local folder appears whole; a remote one is whole once it has ``_SUCCESS``."""
 
     def fill(folder: Location) -> list[str]:
-        names = engine.tasks().map("writing", _write_part, list(enumerate(pieces)), folder, secrets.token_hex(4))
+        names = fitted(engine.tasks(), pieces).map("writing", _write_part, list(enumerate(pieces)), folder, secrets.token_hex(4))
         for name in folder.children():
             if re.fullmatch(PART, name) and name not in names:
                 (folder / name).remove()
@@ -58,10 +58,10 @@ def write_table(pieces: list[Piece], target: Location | None, parts: bool, engin
         return 0
     with open_output(target) as file:
         if kind == "parquet":
-            write_parquet(engine.tasks().stream("writing", _make, pieces), file)
+            write_parquet(fitted(engine.tasks(), pieces).stream("writing", _make, pieces), file)
             return 0
         zipped = bool(target and compression(target))
-        for data, count in engine.tasks().stream("writing", _encode, list(enumerate(pieces)), kind, zipped):
+        for data, count in fitted(engine.tasks(), pieces).stream("writing", _encode, list(enumerate(pieces)), kind, zipped):
             file.write(data)
             marked += count
     return marked

@@ -9,11 +9,13 @@ T = TypeVar("T")
 class Tasks(Protocol):
     """Runs independent, repeatable tasks."""
 
-    slots: int
-    """How many run at once."""
+    @property
+    def slots(self) -> int:
+        """How many run at once."""
 
-    memory: int
-    """Bytes that each may use."""
+    @property
+    def memory(self) -> int:
+        """Bytes that each may use."""
 
     def map(self, stage: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
         """Return ``function(item, *shared)`` for each item."""

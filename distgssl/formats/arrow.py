@@ -78,10 +78,10 @@ def gather(text: Array, starts: Array, ends: Array) -> pa.Array:
 
 def encode_spans(text: Array, starts: Array, ends: Array) -> tuple[Array, pa.Array]:
     """Return a code for each span, and the distinct strings that the codes index."""
-    codes, firsts = np.empty((2, len(starts)), np.int64)
+    codes, firsts = np.empty(len(starts), np.int64), np.empty((len(starts), 2), np.int64)
     table = np.zeros(1 << (len(starts) * 5 // 4 + 1).bit_length(), np.uint64)
     firsts = firsts[: deduplicate(text, starts, ends, table, codes, firsts)]
-    return codes, gather(text, starts[firsts], ends[firsts])
+    return codes, gather(text, firsts[:, 0].copy(), firsts[:, 1])
 
 
 def encode(array: pa.Array) -> tuple[Array, pa.Array]:

@@ -23,18 +23,25 @@ def word(_: Any, text: Any, index: Any) -> Any:
     return types.uint64(text, index), lambda *emitting: _read(*emitting, I64)  # type: ignore[call-arg]
 
 
-@intrinsic
-def matches(_: Any, text: Any, index: Any, byte: Any) -> Any:
-    """Return a mask whose bit i says whether ``text[index + i] == byte``."""
+def _comparison(relation: str) -> Any:
+    @intrinsic
+    def compare(_: Any, text: Any, index: Any, byte: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            window = ir.VectorType(ir.IntType(8), WINDOW)
+            one = builder.insert_element(window(None), context.cast(builder, args[2], byte, types.uint8), I32(0))
+            wanted = builder.shuffle_vector(one, one, ir.VectorType(I32, WINDOW)(None))
+            holds = builder.icmp_signed(relation, _read(context, builder, signature, args, window), wanted)
+            return builder.zext(builder.bitcast(holds, I32), I64)
 
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        window = ir.VectorType(ir.IntType(8), WINDOW)
-        one = builder.insert_element(window(None), context.cast(builder, args[2], byte, types.uint8), I32(0))
-        wanted = builder.shuffle_vector(one, one, ir.VectorType(I32, WINDOW)(None))
-        equal = builder.icmp_unsigned("==", _read(context, builder, signature, args, window), wanted)
-        return builder.zext(builder.bitcast(equal, I32), I64)
+        return types.uint64(text, index, byte), emit
 
-    return types.uint64(text, index, byte), emit
+    return compare
+
+
+matches = _comparison("==")
+"""``matches(text, index, byte)`` is a mask whose bit i says whether ``text[index + i] == byte``."""
+up_to = _comparison("<=")
+"""The same for bytes that are at most `byte`, or not ASCII."""
 
 
 @intrinsic

@@ -5,12 +5,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.kernels.bits import swap_bytes, word
+from distgssl.kernels.bits import leading_zeros, swap_bytes, word
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import prefetch
 
 Array = NDArray[Any]
 U = np.uint64
+AHEAD = 16
 
 
 @inlined
@@ -46,41 +47,54 @@ def copy_spans(text: Array, starts: Array, offsets: Array, out: Array) -> None:
             out[target + j] = text[source + j]
 
 
+@inlined
+def _hash(text: Array, at: int, end: int) -> Any:
+    mixed = U(end - at)
+    for i in range(at, end - 8, 8):
+        mixed = (mixed ^ word(text, i)) * U(0x9E3779B97F4A7C15)
+        mixed ^= mixed >> U(32)
+    mixed = (mixed ^ _chunk(text, max(at, end - 8), end)) * U(0x9E3779B97F4A7C15)
+    return (mixed ^ mixed >> U(32)) * U(0xD6E8FEB86659FD93)
+
+
+@inlined
+def _equal(text: Array, a: int, b: int, length: int) -> bool:
+    last = max(0, length - 8)
+    differ = _chunk(text, a + last, a + length) ^ _chunk(text, b + last, b + length)
+    for i in range(0, last, 8):
+        differ |= word(text, a + i) ^ word(text, b + i)
+    return differ == 0
+
+
 @kernel
 def deduplicate(text: Array, starts: Array, ends: Array, table: Array, codes: Array, firsts: Array) -> int:
     """Give equal spans one code, in order of first appearance. Returns how many are distinct.
 
-    `table` is zeroed uint64, a power of two longer than the spans. ``firsts[code]`` is the code's first span.
+    `table` is zeroed uint64, a power of two longer than the spans. ``firsts[code]`` gets the start and end of the
+    code's first span.
     """
-    mask = U(len(table) - 1)
-    for i in range(len(starts)):
-        at, end = np.int64(starts[i]), np.int64(ends[i])
-        mixed = U(end - at)
-        while at < end:
-            mixed = (mixed ^ _chunk(text, at, end)) * U(0x9E3779B97F4A7C15)
-            mixed ^= mixed >> U(32)
-            at += 8
-        codes[i] = (mixed * U(0xD6E8FEB86659FD93)) >> U(1)
-    count = 0
-    for i in range(len(starts)):
-        if i + 16 < len(starts):
-            prefetch(table, (U(codes[i + 16]) >> U(24)) & mask, (0,))
-        tag = U(codes[i]) & U(0xFFFFFF)
-        slot = (U(codes[i]) >> U(24)) & mask
-        while True:
-            entry = table[slot]
-            if entry == 0:
-                firsts[count], codes[i] = i, count
-                count += 1
-                table[slot] = U(count) << U(24) | tag
+    shift, count = U(leading_zeros(U(len(table))) + 1), 0
+    # Hashing runs ahead of probing, so that each slot is fetched by the time that it is needed.
+    for ahead in range(len(starts) + AHEAD):
+        if ahead < len(starts):
+            prefetch(text, starts[min(ahead + AHEAD, len(starts) - 1)], (0,))
+            codes[ahead] = mixed = _hash(text, starts[ahead], ends[ahead])
+            prefetch(table, mixed >> shift, (0,))
+        if ahead < AHEAD:
+            continue
+        i = U(ahead - AHEAD)
+        slot, tag, length = U(codes[i]) >> shift, U(codes[i]) >> U(8) & U(0xFFFFFF), ends[i] - starts[i]
+        while table[slot]:
+            code = (table[slot] >> U(24)) - U(1)
+            same = table[slot] & U(0xFFFFFF) == tag and firsts[code, 1] - firsts[code, 0] == length
+            if same and _equal(text, starts[i], firsts[code, 0], length):
                 break
-            if entry & U(0xFFFFFF) == tag:
-                code = np.int64(entry >> U(24)) - 1
-                j = firsts[code]
-                if _compare(text, starts[i], ends[i], text, starts[j], ends[j]) == 0:
-                    codes[i] = code
-                    break
-            slot = (slot + U(1)) & mask
+            slot = (slot + U(1)) & U(len(table) - 1)
+        if not table[slot]:
+            firsts[count, 0], firsts[count, 1] = starts[i], ends[i]
+            count += 1
+            table[slot] = U(count) << U(24) | tag
+        codes[i] = (table[slot] >> U(24)) - U(1)
     return count
 
 

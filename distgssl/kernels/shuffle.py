@@ -95,6 +95,8 @@ def sort_by_bits(keys: Array, weights: Array | None, *fields: tuple[int, int, in
 def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
     """Sort keys and their weights, using up both. Files in the order of their sources need only the rows sorted."""
     by_row = (COLUMN_BITS, (rows - 1).bit_length(), 64 - COLUMN_BITS)
+    if _sort_nearly_sorted(keys, weights, 1):
+        return keys, weights
     keys, weights = sort_by_bits(keys, weights, by_row)
     if _sort_nearly_sorted(keys, weights, 1):
         return keys, weights

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.kernels.bits import matches, trailing_zeros, word
+from distgssl.kernels.bits import matches, trailing_zeros, up_to, word
 from distgssl.kernels.jit import inlined, kernel
 
 Array = NDArray[Any]
@@ -83,6 +83,22 @@ def _same(text: Array, start: int, end: int, other: Array) -> bool:
     return i == len(other)
 
 
+@inlined
+def _plain_row(text: Array, at: int, delimiter: int, slots: Array, row: int, starts: Array, ends: Array) -> int:
+    """Split a short line that holds no blank, quote or mark, as most do. Returns where it ends, or -1 for any other."""
+    stops, start, end = up_to(text, at, PERCENT) | matches(text, at, delimiter), at, at
+    for field in range(len(slots)):
+        if not stops or (field and text[U(end)] != delimiter):
+            return -1
+        end = at + trailing_zeros(stops)
+        if end == start:
+            return -1
+        if slots[field] >= 0:
+            starts[U(slots[field]), U(row)], ends[U(slots[field]), U(row)] = start, end
+        stops, start = stops & (stops - U(1)), end + 1
+    return end if (text[U(end)] == LF) | (text[U(end)] == CR) else -1
+
+
 @kernel
 def tokenize(
     text: Array,
@@ -112,6 +128,11 @@ def tokenize(
     second = TAB if delimiter == SPACE else delimiter
     wanted = starts.shape[0]
     while at < stop and rows < len(lines):
+        end = _plain_row(text, at, delimiter, slots, rows, starts, ends)
+        if end >= 0 and not _same(text, at, end, header):
+            faults[U(rows)], lines[U(rows)] = 0, line
+            rows, line, at = rows + 1, line + 1, _next_line(text, end, stop)
+            continue
         begin, first_line = at, line
         at = _skip_blanks(text, at, delimiter)
         c = text[U(at)]

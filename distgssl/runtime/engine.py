@@ -16,7 +16,7 @@ from distgssl.runtime import shard
 from distgssl.runtime.checkpoint import latest
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.plan import Host, Plan, make_plan
-from distgssl.runtime.settings import LIBRARIES, SHARE, Settings, machine_memory, machine_threads, resident
+from distgssl.runtime.settings import LIBRARIES, SHARE, Settings, machine_memory, machine_threads, release_freed, resident
 from distgssl.runtime.work import Columns, Launch, Work, run_rank
 from distgssl.store.arrays import GROUP
 
@@ -143,6 +143,7 @@ class Engine:
         watcher, done = monitor(), []
         stage_monitor = _Stage(watcher)
         shard.evict(tasks.cache_limit)
+        release_freed()
 
         def run(item: Any) -> T:
             token = active_monitor.set(stage_monitor)

@@ -1,14 +1,17 @@
 """Where and within what limits a job runs."""
 
 import contextlib
+import ctypes
 import math
 import os
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import psutil
+import pyarrow as pa
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location, PathLike
@@ -93,3 +96,11 @@ def machine_memory() -> int:
 def resident() -> int:
     """Return this process's resident bytes."""
     return psutil.Process().memory_info().rss
+
+
+def release_freed() -> None:
+    """Have the allocators return what one stage has freed, since the next may ask a different one for memory."""
+    if resident() > LIBRARIES:
+        pa.default_memory_pool().release_unused()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)

@@ -21,6 +21,7 @@ from distgssl.runtime.comm import Comm
 from distgssl.runtime.memory import Parted, Vector
 from distgssl.runtime.plan import Needs, Plan
 from distgssl.runtime.rank import Rank
+from distgssl.runtime.settings import release_freed
 from distgssl.store.arrays import Stored, read_array, write_array
 from distgssl.store.snapshot import Snapshot
 
@@ -141,6 +142,7 @@ def run_rank(launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) ->
     peak = plan.describe()["ranks"][comm.rank]["peak_memory"] - plan.shares[comm.rank].host.overhead
     with _reserving(f"{launch.attempt.partition('.')[0]} {plan.shares[comm.rank].host.address}", peak, monitor):
         shard = _shard(launch, comm)
+        release_freed()
         with contextlib.closing(Rank(work.snapshot, plan, shard, comm, scratch.path, monitor)) as rank:
             rank.checkpoints = Checkpoints(rank, launch.checkpoints, launch.every)
             rank.prepare()

@@ -1,6 +1,9 @@
 """Files through which tasks pass arrays to each other. Any slice can be read on its own."""
 
+import contextlib
 import secrets
+import threading
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +16,26 @@ from distgssl.base.location import Location
 from distgssl.formats import arrow
 
 Array = NDArray[Any]
+_allowances: dict[str, int] = {}
+_lock = threading.Lock()
+
+
+@contextlib.contextmanager
+def in_memory(folder: Location, allowance: int) -> Iterator[None]:
+    """Let this process keep the first `allowance` bytes that are meant for `folder` in memory."""
+    _allowances[folder.url] = allowance
+    try:
+        yield
+    finally:
+        del _allowances[folder.url]
+
+
+def _fits(folder: Location, size: int) -> bool:
+    with _lock:
+        if size >= _allowances.get(folder.url, 0):
+            return False
+        _allowances[folder.url] -= size
+        return True
 
 
 @dataclass(frozen=True)
@@ -22,6 +45,8 @@ class Spill:
     file: Location
     layout: dict[str, tuple[int, str, int]]
     """Each array's byte offset, type and length."""
+    held: dict[str, Array] | None = None
+    """The arrays themselves, if no file was needed. Readers must not change them."""
 
     @classmethod
     def write(cls, folder: Location, **columns: Array | pa.Array | None) -> "Spill":
@@ -33,6 +58,9 @@ class Spill:
             elif column is not None:
                 arrays[name] = np.ascontiguousarray(column)
         file, layout, offset = folder / secrets.token_hex(8), {}, 0
+        # A slice keeps all of its base alive.
+        if _fits(folder, sum(max(values.nbytes, getattr(values.base, "nbytes", 0)) for values in arrays.values())):
+            return cls(file, {name: (0, values.dtype.name, len(values)) for name, values in arrays.items()}, arrays)
         with file.open("wb") as out:
             for name, values in arrays.items():
                 layout[name] = (offset, values.dtype.name, len(values))
@@ -50,6 +78,11 @@ class Spill:
     def read(self, name: str, start: int = 0, stop: int | None = None, out: Array | None = None) -> Array:
         """Read a slice of an array."""
         offset, dtype, length = self.layout[name]
+        if self.held is not None:
+            if out is None:
+                return self.held[name][start:stop]
+            out[:] = self.held[name][start : start + len(out)]
+            return out
         out = np.empty((length if stop is None else int(stop)) - int(start), dtype) if out is None else out
         if out.nbytes:
             with self.file.open(cache_type="none") as stream:
@@ -71,8 +104,10 @@ class Spill:
 
 def discard(spills: list[Spill]) -> None:
     """Free the space of files that no task will read again."""
-    if spills:
-        spills[0].file.fs.rm([spill.file.path for spill in spills])
+    if paths := [spill.file.path for spill in spills if spill.held is None]:
+        spills[0].file.fs.rm(paths)
+    for spill in spills:
+        (spill.held or {}).clear()
 
 
 def group_by(labels: Array, count: int) -> tuple[Array, Array]:
