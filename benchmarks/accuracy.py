@@ -2,6 +2,7 @@
 
 Labels are drawn at random. Peers get max(W, Wᵀ). graphlearning needs a connected graph, so it gets the largest
 component, and scikit-network's diffusion labels the rest for it. Only nodes joined to a label are scored.
+Its class-prior option is slow, and runs on the first three draws of small graphs and the first of larger ones.
 """
 
 import warnings
@@ -18,7 +19,7 @@ import distgssl as dg
 PEERS = ["diffusion", "PageRank", "propagation", "Poisson", "Laplace"]
 
 
-def peers(both, main, seeds, codes):
+def peers(both, main, seeds, codes, with_priors):
     classes, known = np.unique(codes[seeds], return_inverse=True)
     labels = dict(zip(seeds.tolist(), known.tolist()))
     models = {
@@ -32,7 +33,7 @@ def peers(both, main, seeds, codes):
     w = both[main][:, main]
     w.setdiag(0)
     for name, model in (("Poisson", graphlearning.ssl.poisson), ("Laplace", graphlearning.ssl.laplace)):
-        for suffix, priors in (("", None), (" with priors", np.bincount(known) / len(known))):
+        for suffix, priors in (("", None), (" with priors", np.bincount(known) / len(known)))[: 1 + with_priors]:
             found[name + suffix] = found["diffusion"].copy()
             found[name + suffix][main] = classes[
                 model(w, class_priors=priors).fit_predict(np.searchsorted(main, inside), known)
@@ -46,12 +47,12 @@ def trials(data, name, draws, seed):
     component = connected_components(both)[1]
     main = np.flatnonzero(component == np.bincount(component).argmax())
     for share in (0.01, 0.05):
-        for _ in range(draws if len(codes) < 10_000 else max(1, draws // 5)):
+        for draw in range(draws if len(codes) < 10_000 else max(1, draws // 5)):
             seeds = main[:0]
             while len(set(codes[np.intersect1d(seeds, main)])) < 2:
                 seeds = np.sort(rng.choice(np.flatnonzero(codes >= 0), round(share * len(codes)), replace=False))
             test = np.setdiff1d(np.flatnonzero((codes >= 0) & np.isin(component, component[seeds])), seeds)
-            found = peers(both, main, seeds, codes)
+            found = peers(both, main, seeds, codes, draw < (3 if len(codes) < 4000 else 1))
             ours = {"flow": {}, "auto": {"method": "auto"}, "auto, balanced": {"method": "auto", "metric": "balanced"}}
             found.update(
                 {

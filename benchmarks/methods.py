@@ -3,6 +3,7 @@
 import numpy as np
 import scipy_versions
 from harness import arguments, as_labels, crawl, hardware, header, predictions, row, scratch, timed
+from scipy.spatial import KDTree
 
 import distgssl as dg
 
@@ -17,21 +18,21 @@ def lgamma(name, graph, codes, gamma, mu, tol):
     dg.classify(graph, labels, **{**options, "mu": 10.0}, tol=0.1)  # loads the blocks
     ours, result = timed(lambda: dg.classify(graph, labels, **options, tol=tol, scores=True))
     w, report = graph.to_scipy(), result.report
-    theirs, expected = timed(
-        lambda: scipy_versions.lgamma(w, codes, gamma, mu, tol, report["degree"], report.get("interval"))
-    )
+    theirs, expected = timed(lambda: scipy_versions.lgamma(w, codes, gamma, mu, tol, report))
     error = np.linalg.norm(result.to_pandas().filter(like="score_") - expected) / np.linalg.norm(expected)
     same = (predictions(dg.classify(graph, labels, **options, tol=tol, workers=2)) == predictions(result)).all()
     note = f"{report['passes']:,} passes, degree {report['degree']}; scores differ by {error:.0e}; two workers agree: {same}"
-    line(f"{name}, γ = {gamma}, μ = {mu:g}", ours, "SciPy Jacobi-CG", theirs, note)
+    line(f"{name}, γ = {gamma}, μ = {mu:g}", ours, "SciPy CG", theirs, note)
 
 
 def neighbours(args, folder):
     rng = np.random.default_rng(0)
     truth = rng.integers(0, 2, args.points)
-    graph = dg.knn(rng.normal(size=(args.points, 5)) + 1.5 * truth[:, None])
+    points = rng.normal(size=(args.points, 5)) + 1.5 * truth[:, None]
+    order = KDTree(points).indices  # near points get near numbers, for both sides
+    graph, truth = dg.knn(points[order]), truth[order]
     codes = np.where(rng.random(args.points) < 0.001, truth, -1)
-    for gamma, mu in ((2, 1e-4), (1.5, 1e-3)):
+    for gamma, mu in ((2, 1e-4), (1.5, 1e-2)):
         lgamma(f"{args.points:,} points, 10 neighbours", graph, codes, gamma, mu, 1e-6)
 
 

@@ -26,19 +26,22 @@ def pagerank(w, damping=0.85, tol=1e-8):
             return x, share
 
 
-def cg(operator, b, tol):
+def cg(operator, b, tol, precondition=None):
     """CG on all columns at once, so that each pass over the matrix serves every class."""
     x, r, p = np.zeros_like(b), b.copy(), b.copy()
-    first = squares = np.einsum("ij,ij->j", r, r)
+    first = squares = inner = np.einsum("ij,ij->j", r, r)
+    if precondition:
+        inner = np.einsum("ij,ij->j", r, p := precondition(r))
     while (active := squares > tol**2 * first).any():
         q = operator(p)
-        step = np.divide(squares, np.einsum("ij,ij->j", p, q), out=np.zeros(len(first)), where=active)
+        step = np.divide(inner, np.einsum("ij,ij->j", p, q), out=np.zeros(len(first)), where=active)
         x += step * p
         q *= step
         r -= q
-        squares, last = np.einsum("ij,ij->j", r, r), squares
-        p *= np.divide(squares, last, out=np.zeros(len(first)), where=active)
-        p += r
+        squares, last, z = np.einsum("ij,ij->j", r, r), inner, precondition(r) if precondition else r
+        inner = squares if z is r else np.einsum("ij,ij->j", r, z)
+        p *= np.divide(inner, last, out=np.zeros(len(first)), where=active)
+        p += z
     return x
 
 
@@ -99,35 +102,43 @@ def laplacian(w):
     return (sp.diags_array(links.sum(axis=1)) - links).tocsr()
 
 
-def lgamma(w, codes, gamma, mu, tol=1e-7, degree=None, interval=None):
-    """Matrix-free Jacobi-CG for γ ≤ 2, with a Chebyshev polynomial of this degree and interval for a fractional γ."""
-    lap = laplacian(w)
-    d = lap.diagonal()
-    diagonal = d**gamma if gamma <= 1 else d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
-    unit = np.where(d > 0, inverse_root(diagonal), 1)[:, None]
-    if gamma % 1:
-        low, top = interval
-        c = np.polynomial.Chebyshev.interpolate(lambda x: x ** (gamma - 1), degree - 1, [low, top]).coef
-        twice = (4 / (top - low) * lap - 2 * (top + low) / (top - low) * sp.eye_array(len(d))).tocsr()
+def chebyshev(lap, function, low, top, degree):
+    """Return the product with a function of the Laplacian, by Clenshaw's recurrence."""
+    c = np.polynomial.Chebyshev.interpolate(function, degree, [low, top]).coef
+    twice = (4 / (top - low) * lap - 2 * (top + low) / (top - low) * sp.eye_array(lap.shape[0])).tocsr()
 
-    def power(x):
-        if gamma % 1 == 0:
-            return lap @ x if gamma == 1 else lap @ (lap @ x)
+    def times(x):
         newer, older = c[-1] * x, 0
         for coefficient in c[-2:0:-1]:
             step = twice @ newer
             step -= older
             step += coefficient * x
             newer, older = step, newer
-        return lap @ (twice @ newer / 2 - older + c[0] * x)
+        return twice @ newer / 2 - older + c[0] * x
 
-    return cg(lambda p: unit * power(unit * p) + mu * p, mu * unit * one_hot(codes), tol) / unit
+    return times
+
+
+def lgamma(w, codes, gamma, mu, tol=1e-7, report=None):
+    """Matrix-free CG for γ ≤ 2. A fractional γ gets the polynomial and preconditioner that our `report` names."""
+    lap, precondition = laplacian(w), None
+    d = lap.diagonal()
+    diagonal = d**gamma if gamma <= 1 else d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
+    unit = np.where(d > 0, inverse_root(diagonal), 1)[:, None]
+    rest = lap.dot if gamma == 2 else np.asarray
+    if gamma % 1:
+        rest = chebyshev(lap, lambda x: x ** (gamma - 1), *report["interval"], report["degree"] - 1)
+        if degree := report.get("preconditioner_degree"):
+            knee = (mu * np.exp(-2 * np.log(unit).mean())) ** (1 / gamma)
+            inverse = chebyshev(lap, lambda x: (1 + x / knee) ** -gamma, 0, report["interval"][1], degree)
+            precondition = lambda r: inverse(r / unit) / unit  # noqa: E731
+    return cg(lambda p: unit * (lap @ rest(unit * p)) + mu * p, mu * unit * one_hot(codes), tol, precondition) / unit
 
 
 def scores(w, codes, method, report, gamma=None, mu=None):
     """Any other linear method, at its default settings."""
     if method == "lgamma":
-        return lgamma(w, codes, gamma, mu or 0.01**gamma, 1e-7, report.get("degree"), report.get("interval"))
+        return lgamma(w, codes, gamma, mu or 0.01**gamma, 1e-7, report)
     if method == "directed":
         return regularise(directed_theta(w), one_hot(codes), 0.99, 1e-7)
     w = w.maximum(w.T) if method == "undirected" else w

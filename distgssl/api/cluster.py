@@ -28,7 +28,7 @@ def _sample(columns: Columns, k: int, share: float) -> Any:
 
 
 def _chunk(columns: Columns, k: int) -> Any:
-    return spectral.points(columns, *columns.parts, k)[1]
+    return spectral.points(columns, min(columns.parts), k)[1]
 
 
 def _centres(run: Run, embedding: Columns, k: int, nodes: int, seed: int) -> Any:
@@ -41,7 +41,7 @@ def _centres(run: Run, embedding: Columns, k: int, nodes: int, seed: int) -> Any
     with threadpool_limits(1):  # sums in one order, whatever the threads
         centres = (
             need("sklearn.cluster", "ml")
-            .KMeans(k, n_init=10, random_state=seed)
+            .KMeans(k, n_init=4, random_state=seed)
             .fit(np.vstack(samples))
             .cluster_centers_
         )
@@ -138,7 +138,7 @@ def cluster(
         size = 4 if tol >= spectral.SINGLE_TOL else 8
         needs = Needs(
             block,
-            hot=3 * size,
+            hot=24,
             warm=0,
             per_node=112 + 2 * size * block,
             per_entry=4 + size,

@@ -82,16 +82,25 @@ def _without_self(distances: Array, neighbours: Array, own: Array, k: int) -> tu
     return np.take_along_axis(distances, order, 1), np.take_along_axis(neighbours, order, 1)
 
 
-def _search(queries: Any, own: Array, blocks: list[_Points], k: int) -> tuple[Array, Array]:
-    """Search every block exactly, keeping the best so far."""
+def _nearest(points: Any, queries: Any, k: int) -> tuple[Array, Array]:
+    from scipy.spatial import KDTree
     from sklearn.neighbors import NearestNeighbors
 
+    if not isinstance(points, np.ndarray) or points.shape[1] > TREE_DIMENSIONS:
+        return NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(queries)
+    # With the points stored and the queries asked in the order of a tree, the search stays in the cache.
+    stored, asked = (KDTree(each, 64, balanced_tree=False).indices for each in (points, queries))
+    distances, found = KDTree(points[stored], 32).query(queries[asked], range(1, k + 1))
+    back = np.argsort(asked)
+    return distances[back], stored[found[back]]
+
+
+def _search(queries: Any, own: Array, blocks: list[_Points], k: int) -> tuple[Array, Array]:
+    """Search every block exactly, keeping the best so far."""
     best = np.empty((len(own), 0)), np.empty((len(own), 0), np.int64)
     for block in blocks:
         monitor().check()
-        distances, found = (
-            NearestNeighbors(n_neighbors=min(k + 1, block.shape[0])).fit(block.read()).kneighbors(queries)
-        )
+        distances, found = _nearest(block.read(), queries, min(k + 1, block.shape[0]))
         distances, found = np.hstack([best[0], distances]), np.hstack([best[1], found + block.first])
         best = _without_self(distances, found, own, k)
     return best
@@ -160,6 +169,8 @@ def _source(
     report: dict[str, Any],
 ) -> Source:
     points, tasks = sum(block.shape[0] for block in blocks), run.engine.tasks()
+    if not points:
+        raise InputError("no rows of features found")
     if points <= k:
         raise InputError(f"{points} points cannot each have {k} neighbours; lower -k")
     values = sum(block.spill.length("data") for block in blocks)
@@ -240,7 +251,8 @@ def knn(
         need("sklearn", "ml")
         ignored = (ignore_column,) if isinstance(ignore_column, str | int) else tuple(ignore_column)
         # Blocks have one size whatever the budget, since it decides which of equally near points is taken.
-        how, report = FeatureOptions(run.reading, id_column, ignored, 1 << 24), {}
+        how = FeatureOptions(run.reading, id_column, ignored, 1 << 24)
+        report: dict[str, Any] = {}
 
         def search(folder: Location) -> Source:
             if is_path(features):

@@ -49,12 +49,16 @@ class InputOptions(RunOptions, total=False):
 
 
 class Options(InputOptions, total=False):
-    """What becomes of a result: `output` is passed to `Result.write`, and `plot` to `Result.plot`."""
+    """What becomes of a result: `output` is passed to `Result.write`, and `plot` to `Result.plot`.
+
+    `label_column` names the column of classes in a table of labels.
+    """
 
     output: PathLike | None
     parts: bool | None
     plot: PathLike | None
     dry_run: bool
+    label_column: str | int | None
 
 
 def flag(name: str) -> str:

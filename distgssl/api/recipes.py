@@ -22,6 +22,8 @@ OWN_OPTIONS = {
 """The options that each method takes, besides those that all do."""
 ALPHAS = {"directed": 0.99, "p-laplacian": 0.5}
 """Where the default is not 0.9."""
+NEAR_STATIONARY = ("lgamma",)
+"""Their scores are so near a multiple of one vector that the class with more mass would win everywhere."""
 MOST_GAMMA, LEAST_MU = 10, 1e-11
 
 
@@ -55,7 +57,7 @@ def make_recipe(method: Any, tol: float | None = None, max_iter: int | None = No
         == "normalized",
         "diagonal": choice("diagonal", own.get("diagonal", "auto"), ("auto", "exact", "estimate")),
         "metric": choice("metric", own.get("metric", "accuracy"), ("accuracy", "balanced")),
-        "balance": choice("balance", own.get("balance", "tempered"), BALANCES),
+        "balance": choice("balance", own.get("balance", "mass" if name in NEAR_STATIONARY else "tempered"), BALANCES),
         "blocked": choice("preconditioner", own["preconditioner"], ("block-jacobi", "jacobi")) == "block-jacobi"
         if "preconditioner" in own
         else None,

@@ -6,7 +6,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import numpy as np
 from distgssl.api.graph import Graph
 from distgssl.api.options import Options, count, flag, need, suggestion
 from distgssl.base.display import is_interactive, showing
-from distgssl.base.errors import InputError, ResourceError
+from distgssl.base.errors import InputError, ResourceError, StoreError
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import Monitor, active_monitor, warn
 from distgssl.base.version import __version__
@@ -33,7 +33,7 @@ from distgssl.store.snapshot import Snapshot
 from distgssl.store.spill import in_memory
 
 _READING = [field.name for field in fields(ReadOptions)]
-_OWN = ("quiet", "report", "partitions", "output", "parts", "plot", "dry_run")
+_OWN = ("quiet", "report", "partitions", "output", "parts", "plot", "dry_run", "label_column")
 PLOTS = (".png", ".svg", ".pdf")
 
 
@@ -51,6 +51,13 @@ def jsonable(value: Any) -> Any:
 def write_json(target: Location, value: Any) -> None:
     """Write a report."""
     target.write(json.dumps(jsonable(value), indent=2, ensure_ascii=False).encode() + b"\n")
+
+
+def _last_journal(store: Location) -> dict[str, Any]:
+    """Keep a nightly job's record across an ingest by hand, or the job would apply its old files again."""
+    with contextlib.suppress(StoreError):
+        return generations.read_generation(store).journal
+    return {}
 
 
 class Run:
@@ -99,9 +106,9 @@ class Run:
             if (os.path.realpath(target.path) if target.is_local else target.url) in real:
                 raise InputError(f"{target} is an input of this job; write to another file")
 
-    def source(self, edges: Any, spool: Location) -> Source:
+    def source(self, edges: Any, spool: Location, **changes: Any) -> Source:
         """Decide how to read some edges."""
-        source = open_source(edges, self.reading, self.locate, spool)
+        source = open_source(edges, replace(self.reading, **changes), self.locate, spool)
         self.protect(source.files)
         return source
 
@@ -129,11 +136,12 @@ class Run:
                 tasks = engine.tasks()
                 with in_memory(work.location, tasks.cache_limit // 4 if engine.in_process else 0):
                     generation = build_generation(source, self.reading, partitions, draft, work.location, tasks)
-                generation.journal = journal or {}
+                generation.journal = _last_journal(location) if journal is None else journal
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()
         if generation.number > 2 and journal is None:  # a nightly job prunes for itself
-            generations.prune(location, 2)  # readers of the graph just replaced can finish
+            with contextlib.suppress(StoreError):  # the one replaced may be damaged, which is why it was
+                generations.prune(location, 2)  # its readers can finish
         self.summary += source.notes
         merged = "added up" if generation.weighted else "counted once"
         self.summary += [f"{generation.duplicates:,} repeated edges {merged}"] if generation.duplicates else []
@@ -143,6 +151,10 @@ class Run:
         if generation.bad_rows:
             warn(source.notes[-1])
         return Graph(Snapshot(location, generation), home)
+
+    def store(self, store: Graph | PathLike) -> Location:
+        """Return where a graph or a named store is."""
+        return store.snapshot.location if isinstance(store, Graph) else self.locate(store)
 
     def graph(self, graph: Any) -> Graph:
         """Take a graph as it is, open a store, or ingest anything else into a temporary one."""
@@ -175,7 +187,7 @@ class Run:
 
     def known(self, graph: Graph, given: Any, ignore: Any = (), bare: bool = False) -> tuple[Known, list[Any]]:
         """Read labels or seeds and find them in the graph. Returns them, and the classes that some were found of."""
-        labels = read_labels(given, self.locate, self.reading.encoding, ignore, bare)
+        labels = read_labels(given, self.locate, self.reading.encoding, ignore, bare, self.options.get("label_column"))
         self.protect(labels.files)
         self.summary += labels.notes
         tasks, what = self.engine.tasks(), "seeds" if bare else "labelled nodes"

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Unpack
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import InputOptions, RunOptions
+from distgssl.api.options import InputOptions, RunOptions, count
 from distgssl.api.run import running
 from distgssl.base.errors import StoreError
 from distgssl.base.location import PathLike
@@ -84,7 +84,11 @@ def open_graph(
     """
     with running("open_graph", {"storage_options": storage_options}, RunOptions) as run:
         location = run.locate(store)
-        return Graph(Snapshot(location, read_generation(location, generation)))
+        return Graph(
+            Snapshot(
+                location, read_generation(location, None if generation is None else count("generation", generation))
+            )
+        )
 
 
 def info(graph: Any, **options: Unpack[InputOptions]) -> dict[str, Any]:
@@ -126,7 +130,7 @@ def verify(store: Graph | PathLike, **options: Unpack[RunOptions]) -> dict[str, 
         Naming each damaged piece.
     """
     with running("verify", options, RunOptions) as run:
-        location = store.snapshot.location if isinstance(store, Graph) else run.locate(store)
+        location = run.store(store)
         damage: list[str] = []
         seen: set[str] = set()
         kept = numbers(location) or [read_generation(location).number]

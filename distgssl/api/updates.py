@@ -15,10 +15,6 @@ from distgssl.store.snapshot import Snapshot
 from distgssl.store.update import apply_delta
 
 
-def _location(run: Run, store: Graph | PathLike) -> Location:
-    return store.snapshot.location if isinstance(store, Graph) else run.locate(store)
-
-
 def _latest(location: Location) -> Snapshot:
     return Snapshot(location, history.read_generation(location))
 
@@ -44,7 +40,10 @@ def apply_steps(
     engine, before = run.engine, base.generation
     engine.check_visible(base.location / "zarr.json")
     with engine.workspace(base.location) as work:
-        sources = [(adding, run.source(edges, work.location / str(i))) for i, (adding, edges) in enumerate(steps)]
+        sources = [
+            (adding, run.source(edges, work.location / str(i), **({} if adding else {"weights": "none"})))
+            for i, (adding, edges) in enumerate(steps)
+        ]
         delta = read_delta(sources, before, run.reading.skip_bad_rows, engine.tasks())
     with history.drafting(base.location, before.number) as draft:
         generation = apply_delta(base, delta, draft, engine.tasks())
@@ -95,7 +94,7 @@ def update(store: Graph | PathLike, add: Any = None, remove: Any = None, **optio
         steps = [(adding, edges) for adding, edges in steps if not (isinstance(edges, list | tuple) and not edges)]
         if not steps:
             raise InputError("nothing to do: pass --add, --remove or both")
-        return _finish(run, apply_steps(run, _latest(_location(run, store)), steps), store)
+        return _finish(run, apply_steps(run, _latest(run.store(store)), steps), store)
 
 
 def compact(store: Graph | PathLike, **options: Unpack[RunOptions]) -> Graph:
@@ -112,7 +111,7 @@ def compact(store: Graph | PathLike, **options: Unpack[RunOptions]) -> Graph:
     Graph
     """
     with running("compact", options, RunOptions) as run:
-        return _finish(run, _compact(run, _latest(_location(run, store))), store)
+        return _finish(run, _compact(run, _latest(run.store(store))), store)
 
 
 def generations(store: Graph | PathLike, **options: Unpack[RunOptions]) -> list[dict[str, Any]]:
@@ -130,7 +129,7 @@ def generations(store: Graph | PathLike, **options: Unpack[RunOptions]) -> list[
         With the keys ``generation``, ``created``, ``action``, ``nodes`` and ``edges``.
     """
     with running("generations", options, RunOptions) as run:
-        location = _location(run, store)
+        location = run.store(store)
         kept = [history.read_generation(location, number) for number in history.numbers(location) or [None]]  # type: ignore[list-item]
         return [
             {"generation": g.number, "created": g.created, "action": g.action, "nodes": g.nodes, "edges": g.edges}
@@ -154,7 +153,7 @@ def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) ->
     Graph
     """
     with running("rollback", options, RunOptions) as run:
-        location = _location(run, store)
+        location = run.store(store)
         return _finish(run, Snapshot(location, history.rollback(location, count("to", to))), store)
 
 
@@ -175,4 +174,4 @@ def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> 
         The generations removed.
     """
     with running("prune", options, RunOptions) as run:
-        return history.prune(_location(run, store), count("keep", keep))
+        return history.prune(run.store(store), count("keep", keep))

@@ -20,34 +20,47 @@ def _make(piece: Piece) -> object:
     return piece()
 
 
-def _write_part(item: tuple[int, Piece], folder: Location, token: str) -> str:
+def _write_part(item: tuple[int, Piece], folder: Location, token: str) -> None:
     name = f"part-{item[0]:06d}-{token}.parquet"
     with (folder / name).replacing() as file:
         write_parquet([item[1]()], file)
-    return name
 
 
 def write_parts(pieces: list[Piece], target: Location, engine: Engine) -> None:
     """Have the workers write a part each. A local folder appears whole; a remote one is whole once it has ``_SUCCESS``."""
 
-    def fill(folder: Location) -> list[str]:
-        names = fitted(engine.tasks(), pieces).map("writing", _write_part, list(enumerate(pieces)), folder, secrets.token_hex(4))
-        for name in folder.children():
-            if re.fullmatch(PART, name) and name not in names:
-                (folder / name).remove()
-        (folder / "_SUCCESS").write(b"")
-        return names
+    token = secrets.token_hex(4)
+
+    def fill(folder: Location) -> None:
+        fitted(engine.tasks(), pieces).map("writing", _write_part, list(enumerate(pieces)), folder, token)
+
+    def remove_parts(new: bool) -> None:
+        for name in target.children():
+            if re.fullmatch(PART, name) and (token in name) == new:
+                (target / name).remove()
 
     if not target.is_local:
         (target / "_SUCCESS").remove()
-        fill(target)
+        try:
+            fill(target)
+        except BaseException:
+            remove_parts(new=True)
+            raise
+        remove_parts(new=False)
+        (target / "_SUCCESS").write(b"")
         return
     with Workspace(target.parent) as staging:
+        new, old = staging.location / "new", staging.location / "old"
         engine.check_visible(staging.location)
-        fill(staging.location / "new")
-        if os.path.lexists(target.path):
-            os.rename(target.path, (staging.location / "old").path)
-        os.rename((staging.location / "new").path, target.path)
+        fill(new)
+        (new / "_SUCCESS").write(b"")
+        try:
+            if os.path.lexists(target.path):
+                os.rename(target.path, old.path)
+            os.rename(new.path, target.path)
+        finally:
+            if old.exists() and not target.exists():
+                os.rename(old.path, target.path)
 
 
 def write_table(pieces: list[Piece], target: Location | None, parts: bool, engine: Engine) -> int:
@@ -61,7 +74,9 @@ def write_table(pieces: list[Piece], target: Location | None, parts: bool, engin
             write_parquet(fitted(engine.tasks(), pieces).stream("writing", _make, pieces), file)
             return 0
         zipped = bool(target and compression(target))
-        for data, count in fitted(engine.tasks(), pieces).stream("writing", _encode, list(enumerate(pieces)), kind, zipped):
+        for data, count in fitted(engine.tasks(), pieces).stream(
+            "writing", _encode, list(enumerate(pieces)), kind, zipped
+        ):
             file.write(data)
             marked += count
     return marked

@@ -7,6 +7,7 @@ import os
 import posixpath
 import re
 import secrets
+import time
 from collections.abc import Iterator
 from functools import cached_property
 from typing import IO, Any
@@ -44,7 +45,9 @@ class Location:
     def __str__(self) -> str:
         if self.is_local:
             return self.url
-        return re.sub(r"(?<=://)[^/]*@|\?.*=.*", "", self.url)
+        return re.sub(
+            r"(?<=://)([^/]*|[^/:]*:(?!\d+/).*)@|\?.*" + ("" if self.url.startswith("http") else "=.*"), "", self.url
+        )
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
@@ -135,6 +138,10 @@ class Location:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
+            for wait in (0.05, 0.2, 1, 3) if os.name == "nt" else ():  # Windows refuses while a reader has it open
+                with contextlib.suppress(PermissionError):
+                    return os.replace(draft.path, target.path)
+                time.sleep(wait)
             os.replace(draft.path, target.path)
         finally:
             draft.remove()

@@ -99,6 +99,7 @@ def _computing(parser: Parser, second: tuple[str, str] | None = None) -> Callabl
     parser.add_argument("graph", metavar="GRAPH", nargs="+", help=GRAPH)
     if second:
         parser.add_argument(second[0], metavar=second[0].upper(), help=second[1])
+        parser.add_argument("--label-column", metavar="COLUMN", help="its column of classes, by name or number from 1")
     add = parser.add_argument_group("output and stopping").add_argument
     add("-o", "--output", metavar="FILE", default="-", help=".tsv, .csv or .parquet (TSV on standard output)")
     add("--parts", action=argparse.BooleanOptionalAction, help="write Parquet as a folder of parts")

@@ -51,7 +51,7 @@ def _show(command: str, value: Any, as_json: bool, tell: Callable[[str], None]) 
     elif "plan" in report or "state" in report:
         print("\n".join(report["summary"]))
         return
-    for line in report.get("summary", report.get("notes", [])) if isinstance(report, dict) else []:
+    for line in (report.get("summary") or report.get("notes") or []) if isinstance(report, dict) else []:
         tell(line)
 
 

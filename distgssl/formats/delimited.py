@@ -21,6 +21,7 @@ from distgssl.kernels import text as kernels
 from distgssl.kernels.bits import WINDOW
 
 Array = NDArray[Any]
+BLANK = 255
 FLOAT = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 
 
@@ -37,7 +38,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.lines)
 
-    def reject(self, bad: Array, rejects: Rejects, cause: Callable[[int], str]) -> None:
+    def reject(self, bad: Any, rejects: Rejects, cause: Callable[[int], str]) -> None:
         """Drop the rows marked `bad`, or fail at the first. ``cause(row)`` says why."""
         if bad.any():
             rows = np.flatnonzero(bad)
@@ -188,8 +189,11 @@ class TextRange:
                     raise InputError(f"{self.place(cursor[2])}: a quote opens here and does not close on this line")
                 text[:held] = text[cursor[0] : cursor[0] + held]
 
-    def rows(self, size: int, rejects: Rejects) -> Iterator[Rows]:
-        """Yield the well-formed rows. Each batch's text is overwritten by the next."""
+    def rows(self, size: int, rejects: Rejects, optional: bool = False) -> Iterator[Rows]:
+        """Yield the well-formed rows. Each batch's text is overwritten by the next.
+
+        With `optional`, a row whose delimiters are all there and whose only value is the first is passed over.
+        """
         slots = np.full(self.count, -1, np.int32)
         slots[list(self.columns)] = range(len(self.columns))
         header = np.frombuffer(bytearray(self.header), np.uint8)
@@ -205,7 +209,14 @@ class TextRange:
                     starts, ends, lines, faults,
                 )  # fmt: skip
                 rows = Rows(text, starts[:, :count], ends[:, :count], lines[:count], self.place)
-                rows.reject(faults[:count] != 0, rejects, lambda i: self._fault(faults[i], text[starts[0, i] :]))
+                if optional and self.delimiter != " ":
+                    for row in np.flatnonzero(faults[:count] == kernels.MISSING):
+                        fields = text[starts[0, row] :][:4096].tobytes().splitlines()[0].split(self.delimiter.encode())
+                        blank = [i < len(fields) and not fields[i].strip(b' "') for i in self.columns]
+                        faults[row] = BLANK if blank == [False, True] else faults[row]
+                    rows.reject(faults[:count] == BLANK, Rejects(skip=True), str)
+                    starts, faults = rows.starts, faults[:count][faults[:count] != BLANK]
+                rows.reject(faults[: len(rows)] != 0, rejects, lambda i: self._fault(faults[i], text[starts[0, i] :]))
                 if len(rows):
                     yield rows
 
@@ -232,6 +243,7 @@ class TextRange:
             kernels.EXTRA: f"expected {shape}, but found more in {found!r}",
             kernels.LONG_LINE: "the line is longer than the limit of 1 MiB",
             kernels.LONG_ID: "a value is longer than the limit of 64 KiB",
+            kernels.FAILED_CELL: f"a spreadsheet's error stands where an id should, in {found!r}",
             kernels.BROKEN: f"a quoted value runs over a line break in {found!r}",
         }[code]
 

@@ -34,7 +34,7 @@ def read_ids(rows: Rows, fields: int, rejects: Rejects) -> Batch:
     if all(column is not None for column in ids):
         return Batch(*ids)  # type: ignore[arg-type]
     codes, dictionary = rows.encode(fields, rejects)
-    return Batch(*codes, dictionary=dictionary)
+    return Batch(codes[0], codes[1] if fields > 1 else None, dictionary=dictionary)
 
 
 @dataclass(frozen=True)
@@ -92,6 +92,10 @@ def adjacency_source(files: list[Location], options: ReadOptions) -> Source:
     source = Source(label(files[0]), [], notes=["read as adjacency lists: a node, then its successors"])
     for file in files:
         for first in read_head(file, options.encoding)[:1]:
+            if re.match(r"\s*\d+[,:;]", first.text):
+                raise InputError(
+                    f"{label(file)}, line {first.number}: adjacency lists must be separated by blanks alone"
+                )
             text = TextRange(file, options.encoding, " ", 2, (0, 1), start=first.start, line=first.number)
             source.pieces += map(AdjacencyText, text.split(RANGE_BYTES))
     return source
@@ -120,6 +124,29 @@ def _weight_column(name: str, layout: Layout, ends: list[int], options: ReadOpti
             "which look like timestamps; pass --weights none to ignore it or --weights 3 to use it as weights"
         )
     return others[0]
+
+
+def _refuse_lookalikes(name: str, layout: Layout, options: ReadOptions) -> None:
+    """Stop at files that would read as an edge list, and are something else."""
+    first, guessed = layout.first.text if layout.first else "", options.target is None and not layout.names
+    lookalikes = {
+        "JSON; save it as CSV or Parquet": re.match(r'\s*(\[\s*)?\{\s*"', first),
+        "NetworkX's edges with attributes; save them with write_weighted_edgelist": re.search(
+            r" \{'.*'weight':|\{'weight':", first
+        )
+        and options.weights != "none",
+        "an adjacency matrix; load it in Python and pass the matrix": layout.count > 3
+        and len(layout.sample) > 2
+        and (layout.names or layout.sample[0])[1:4] == layout.column(0)[:3],
+        "source, relation and target; pass --target 3, or --target 2 if the second column is meant": guessed
+        and layout.count == 3
+        and len(layout.sample) > 1
+        and len(set(layout.column(1))) == 1
+        and not layout.holds(2, NUMBER, 0.5)
+        and not layout.holds(1, INTEGER),
+    }
+    for kind in (kind for kind, found in lookalikes.items() if found):
+        raise InputError(f"{name}, line {layout.first and layout.first.number}: this looks like {kind}")
 
 
 def _is_marked_undirected(name: str, layout: Layout) -> bool:
@@ -156,6 +183,7 @@ def edge_list_source(files: list[Location], options: ReadOptions) -> Source:
                 )
             columns = find_columns(name, layout.names, layout.usable, roles)
             weight = _weight_column(name, layout, columns, options, konect[2] or "weighted" if konect else None)
+            _refuse_lookalikes(name, layout, options)
             if weight in columns:
                 raise InputError(f"{name}: the weight cannot be the source or target column")
             columns += [] if weight is None else [weight]

@@ -1,5 +1,6 @@
 """Feature vectors, a bounded number of rows at a time."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,8 @@ from distgssl.formats.objects import library, to_table
 from distgssl.formats.source import ReadOptions, Rejects
 from distgssl.formats.tables import as_ids, value_type
 
+ID_HEADING = re.compile(r"(?i:(.*[_ .-])?id|index|node|name|unnamed: 0|__index_level_0__)|.*[a-z](Id|ID)|")
+"""The headings of a column of names. pandas leaves its index's empty, or makes one up."""
 Block = tuple[Any, pa.Array | None]
 """A dense or CSR matrix, and perhaps a name for each of its rows."""
 
@@ -40,14 +43,17 @@ def _choose(
     ignored = {find_column(name, names, count, "--ignore-column", each) for each in options.ignore}
     usable = [i for i in numeric if i not in ignored]
     ids = None if options.id_column is None else find_column(name, names, count, "--id-column", options.id_column)
-    if ids is None and usable and (not numeric[usable[0]] or (names and is_known("node", names[usable[0]]))):
-        ids = usable[0]
+    headed = [i for i in usable if names and ID_HEADING.fullmatch(names[i])]
+    if ids is None:
+        ids = next(iter(headed + [i for i in usable[:1] if not numeric[i]]), None)
     columns = [i for i in usable if i != ids]
     for i in columns:
         shown = names[i] if names else i + 1
         if not numeric[i] or (names and len(names[i]) > 1 and is_known("class", names[i])):
             what = "looks like the classes" if numeric[i] else "is not numeric"
-            raise InputError(f"{name}: the column {shown!r} {what}; leave it out with --ignore-column {shown}")
+            raise InputError(
+                f"{name}: the column {shown!r} {what}; pass --ignore-column {shown}, or --id-column {shown} if it has the names"
+            )
     if not columns:
         raise InputError(f"{name}: no columns of features found")
     named = "rows are numbered from 0" if ids is None else f"names in column {ids + 1}"
@@ -75,9 +81,7 @@ def _table_blocks(tables: Iterable[pa.Table], name: str, options: FeatureOptions
     chosen = None
     for table in tables:
         if chosen is None:
-            kinds = {
-                i: value_type(field.type) for i, field in enumerate(table.schema) if not field.name.startswith("__")
-            }
+            kinds = {i: value_type(field.type) for i, field in enumerate(table.schema)}
             numeric = {
                 i: pa.types.is_nested(kind) or (pa.types.is_primitive(kind) and not pa.types.is_temporal(kind))
                 for i, kind in kinds.items()
@@ -99,11 +103,19 @@ def _table_blocks(tables: Iterable[pa.Table], name: str, options: FeatureOptions
 
 def _text_blocks(files: list[Location], options: FeatureOptions, notes: list[str]) -> Iterator[Block]:
     chosen, text = None, options.text
+    headings: list[str] = []
     for file in files:
         layout = detect(read_head(file, text.encoding), {}, parse_delimiter(text.delimiter), text.header)
         if not layout.first:
             continue
-        numeric = {i: layout.holds(i, NUMBER, 0.5) for i in layout.usable}
+        top = [] if layout.header else layout.sample[0]
+        counting = len(top) > 1 and top[-len(top) + (not top[0]) :] == [str(i) for i in range(len(top) - (not top[0]))]
+        if text.header is None and counting and any("." in value for row in layout.sample[1:] for value in row):
+            layout = detect(read_head(file, text.encoding), {}, layout.delimiter, True)  # pandas' own column names
+        headings = headings or layout.names
+        if layout.names and layout.names != headings:
+            raise InputError(f"{label(file)}: its header differs from the first file's")
+        numeric = {i: layout.holds(i, NUMBER, 0.5) for i in range(layout.count) if layout.column(i)}
         ids, columns = chosen = chosen or _choose(label(file), layout.names, numeric, options, notes)
         decimal, wanted = decimal_mark(label(file), layout, columns, text.decimal), [] if ids is None else [ids]
         if max(columns) >= layout.count:
@@ -161,6 +173,7 @@ def file_blocks(files: list[Location], options: FeatureOptions, notes: list[str]
     if kind not in (".npy", ".npz", ".parquet"):
         yield from _text_blocks(files, options, notes)
         return
+    headings: list[str] = []
     for file in files:
         try:
             with reading(file.__str__), file.open() as stream:
@@ -168,6 +181,8 @@ def file_blocks(files: list[Location], options: FeatureOptions, notes: list[str]
                     yield from _npy_blocks(file, options.size)
                 elif kind == ".parquet":
                     parquet = pq.ParquetFile(stream)
+                    if (headings := headings or parquet.schema_arrow.names) != parquet.schema_arrow.names:
+                        raise ValueError("its columns differ from the first file's")
                     step = max(1, options.size * parquet.metadata.num_rows // (16 * file.fs.size(file.path)))
                     batches = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(min(step, 1 << 16)))
                     yield from _table_blocks(batches, str(file), options, notes if file is files[0] else [])
@@ -193,7 +208,8 @@ def object_blocks(features: Any, options: FeatureOptions, notes: list[str]) -> I
         for block in features.rechunk({1: -1}).to_delayed().ravel():
             yield from _matrix_blocks(block.compute(), name, options.size)
     elif hasattr(features, "columns"):
-        table = to_table(features)
+        indexed = "pandas" in origin and not features.index.equals(type(features)(index=range(len(features))).index)
+        table = to_table(features.rename_axis("id").reset_index() if indexed and "id" not in features else features)
         step = max(1, options.size * len(table) // (2 * table.nbytes + 1))
         yield from _table_blocks(
             (table.slice(start, step) for start in range(0, len(table), step)), name, options, notes

@@ -26,8 +26,17 @@ else:
     from backports.zstd import ZstdError
 
 Locate = Callable[[Any], Location]
-DAMAGE = (EOFError, OSError, UnicodeError, ZstdError, isal_zlib.error, lzma.LZMAError, zlib.error, pa.ArrowInvalid)
-_BESIDE_DATA = re.compile(r"^([._]|readme|license|meta\.)|\.(crc|md5|sha256)$", re.IGNORECASE)
+DAMAGE: tuple[type[Exception], ...] = (
+    EOFError,
+    OSError,
+    UnicodeError,
+    ZstdError,
+    isal_zlib.error,
+    lzma.LZMAError,
+    zlib.error,
+    pa.ArrowInvalid,
+)
+BESIDE_DATA = re.compile(r"^([._]|readme|license|meta\.)|(\.(crc|md5|sha\d+|asc|sig|bak|orig|old)|~)$", re.IGNORECASE)
 
 
 def is_path(value: object) -> bool:
@@ -48,7 +57,7 @@ def expand(pattern: Location) -> list[Location]:
     else:
         raise InputError(f"{pattern}: no such file or folder")
     below = {path: path[len(root) :].split("/") for path in paths}
-    found = [pattern.at(path) for path in sorted(paths) if not any(map(_BESIDE_DATA.search, below[path]))]
+    found = [pattern.at(path) for path in sorted(paths) if not any(map(BESIDE_DATA.search, below[path]))]
     if not found:
         raise InputError(f"{pattern}: no files found")
     return found

@@ -1,9 +1,10 @@
 """Known labels and seeds, from a file, mapping, Series, table or list."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from numbers import Integral
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edges import recognise
 from distgssl.formats.files import Locate, find_files, is_path, label, reading
-from distgssl.formats.layout import detect, find_columns, read_head
+from distgssl.formats.layout import INTEGER, detect, find_columns, is_known, read_head
 from distgssl.formats.objects import id_array, library, to_table
 from distgssl.formats.source import Rejects
 from distgssl.formats.tables import RowOf, as_ids
@@ -49,33 +50,66 @@ class _Part:
     place: Callable[[int], str]
 
 
-def _text_parts(file: Location, encoding: str, bare: bool, notes: list[str]) -> Iterable[_Part]:
+def _columns(name: str, names: list[str], usable: list[int], bare: bool, chosen: Any) -> list[int]:
+    """Choose the column of nodes and, unless a bare list has no other, that of classes."""
+    if len(usable) == 1 and bare:
+        return usable
+    if len(usable) > 2 and chosen is None and names:
+        known = [i for i in usable if is_known("class", names[i])]
+        # In an export, "label" beside "id" is often the name to display.
+        if not known or (
+            is_known("name", names[known[0]])
+            and any("class" in column.lower() for column in names)
+            and len(known) == 1
+            and "class" not in names[known[0]].lower()
+        ):
+            raise InputError(
+                f"{name}: which of {', '.join(names[i] for i in usable)} holds the classes? Pass --label-column"
+            )
+    return find_columns(name, names, usable, {"node": None, "class": chosen})
+
+
+def _text_parts(file: Location, encoding: str, bare: bool, chosen: Any, notes: list[str]) -> Iterable[_Part]:
     lines = read_head(file, encoding)
-    layout = detect(lines, {"node": None, "class": None})
-    roles = ["node"] if layout.count == 1 and bare else ["node", "class"]
-    if len(roles) == 1:
-        layout = detect(lines, {"node": None}, layout.delimiter)
+    layout = detect(lines, {"node": None, "class": chosen})
+    words = [line.text.split() for line in lines if not line.is_comment]
+    # Names with spaces in a bare list: uneven rows, or a second word that never repeats, as a class would.
+    spaced = (
+        layout.delimiter == " "
+        and not layout.header
+        and (
+            len(set(map(len, words))) > 1
+            or (
+                len({row[-1] for row in words}) == len(words) > 1
+                and not any(map(INTEGER.fullmatch, words[0]))
+                and all(row[-1][0].isupper() for row in words)
+            )
+        )
+    )
+    if bare and (layout.count == 1 or spaced):
+        layout = detect(lines, {"node": None}, "\t" if spaced else layout.delimiter)
     if not layout.first:
         return
-    if layout.count < len(roles):
-        raise InputError(
-            f"{label(file)}, line {layout.first.number}: expected a node and its class, but found one field"
-        )
-    columns = find_columns(label(file), layout.names, layout.usable, dict.fromkeys(roles))
-    notes.append(f"read {'labels' if len(roles) == 2 else 'seeds'} {layout.describe()}")
+    place = f"{label(file)}, line {layout.first.number}"
+    if layout.count < 2 and not bare:
+        raise InputError(f"{place}: expected a node and its class, but found one field")
+    if bare and len(layout.sample) == 1 and layout.count > 2 and not layout.header:
+        raise InputError(f"{place}: expected one seed on each line")
+    columns = _columns(label(file), layout.names, layout.usable, bare, chosen)
+    shown = " and ".join(repr(layout.names[i]) if layout.names else f"column {i + 1}" for i in columns)
+    notes.append(f"read {'labels' if len(columns) == 2 else 'seeds'} from {shown}, {layout.describe()}")
     rejects = Rejects()
-    for rows in TextRange.of(file, encoding, layout, columns, 1).rows(1 << 22, rejects):
+    for rows in TextRange.of(file, encoding, layout, columns, 1).rows(1 << 22, rejects, optional=True):
         codes, distinct = rows.encode(len(columns), rejects)
-        classes = arrow.take(distinct, codes[1]) if len(roles) == 2 else pa.repeat(arrow.literal(UNNAMED), len(rows))
+        classes = arrow.take(distinct, codes[1]) if len(columns) == 2 else pa.repeat(arrow.literal(UNNAMED), len(rows))
         yield _Part(arrow.take(distinct, codes[0]), classes, rows.lines, rows.place)
 
 
-def _table_part(table: pa.Table, name: str, bare: bool) -> _Part:
+def _table_part(table: pa.Table, name: str, bare: bool, chosen: Any) -> _Part:
     usable = [i for i, column in enumerate(table.column_names) if not column.startswith("__")]
-    roles = ["node"] if len(usable) == 1 and bare else ["node", "class"]
-    columns = [table[i].combine_chunks() for i in find_columns(name, table.column_names, usable, dict.fromkeys(roles))]
+    columns = [table[i].combine_chunks() for i in _columns(name, table.column_names, usable, bare, chosen)]
     nodes = as_ids(columns[0], name)
-    classes = as_ids(columns[1], name) if len(roles) == 2 else pa.repeat(arrow.literal(UNNAMED), len(nodes))
+    classes = as_ids(columns[1], name) if len(columns) == 2 else pa.repeat(arrow.literal(UNNAMED), len(nodes))
     if nodes.null_count:
         raise InputError(f"{RowOf(name)(int(arrow.to_numpy(nodes.is_null()).argmax()) + 1)}: the node is missing")
     known = np.flatnonzero(arrow.to_numpy(classes.is_valid()))  # a missing class marks an unlabelled node
@@ -86,8 +120,22 @@ def _object_table(labels: Any, bare: bool) -> pa.Table:
     if hasattr(labels, "compute"):
         labels = labels.compute()
     if "pandas" in library(labels) and not hasattr(labels, "columns"):
+        if (
+            bare
+            and type(labels).__name__ == "Series"
+            and labels.is_unique
+            and labels.index.dtype.kind == "i"
+            and labels.index.name is None
+        ):
+            raise InputError(
+                "is this Series a list of seeds, or their classes by node? Pass list(series) or series.to_dict()"
+            )
+        if type(labels).__name__ != "Series":  # an Index
+            return _object_table(labels.tolist(), bare)
         labels = labels.dropna()
         pairs = list(zip(labels.index.tolist(), labels.tolist()))
+    elif "pandas" in library(labels) and labels.shape[1] == 1 and not bare:
+        return _object_table(labels.iloc[:, 0], bare)
     elif hasattr(labels, "columns"):
         return to_table(labels)
     elif isinstance(labels, Mapping):
@@ -109,7 +157,12 @@ def _concatenate(arrays: list[pa.Array]) -> pa.Array:
 
 
 def read_labels(
-    labels: Any, locate: Locate, encoding: str = "utf-8", ignore: Iterable[Any] = (), bare: bool = False
+    labels: Any,
+    locate: Locate,
+    encoding: str = "utf-8",
+    ignore: Iterable[Any] = (),
+    bare: bool = False,
+    column: Any = None,
 ) -> Labels:
     """Read node–class pairs or, if `bare`, perhaps only nodes. The classes in `ignore` are left out."""
     notes: list[str] = []
@@ -124,12 +177,12 @@ def read_labels(
                     import pyarrow.parquet as pq
 
                     with reading(file.__str__), file.open() as stream:
-                        parts.append(_table_part(pq.ParquetFile(stream).read(), str(file), bare))
+                        parts.append(_table_part(pq.ParquetFile(stream).read(), str(file), bare, column))
                 else:
-                    parts += _text_parts(file, encoding, bare, notes)
+                    parts += _text_parts(file, encoding, bare, column, notes)
     else:
         name = "the seeds" if bare else "the labels"
-        parts.append(_table_part(_object_table(labels, bare), name, bare))
+        parts.append(_table_part(_object_table(labels, bare), name, bare, column))
     if not sum(len(part.lines) for part in parts):
         raise InputError(f"{name}: no {'seeds' if bare else 'labels'} found")
     starts = arrow.offsets_of(np.array([len(part.lines) for part in parts]))
@@ -145,9 +198,17 @@ def read_labels(
             f"{name}: {len(distinct):,} classes are more than the limit of {MAX_CLASSES:,}; "
             "the node goes in the first column and its class in the second"
         )
-    left_out = {str(kind) for kind in ([ignore] if isinstance(ignore, str | Integral) else ignore)}
+    left_out = {str(kind) for kind in ([ignore] if isinstance(ignore, str | Number) else ignore)}
     distinct = distinct.take(pc.sort_indices(distinct))
     classes, codes = distinct.to_pylist(), arrow.to_numpy(pc.index_in(named, distinct))
+    if (
+        bare
+        and all(re.fullmatch(r"\d*\.\d+", str(kind)) or str(kind) == "1" for kind in classes)
+        and any("." in str(kind) for kind in classes)
+    ):
+        raise InputError(
+            f"{name}: values like {classes[0]} look like weights, and seeds all count alike; list only the nodes"
+        )
     if unknown := left_out - set(map(str, classes)):
         raise InputError(f"--ignore-class {unknown.pop()}: {name} has no such class")
     kept = np.array([str(kind) not in left_out for kind in classes])

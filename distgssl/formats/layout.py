@@ -12,8 +12,8 @@ from distgssl.kernels.text import MAX_LINE
 
 _OF_A_NODE = "(node|vertex|page|paper|url|uri|host|domain|user|id|name|label)*"
 KNOWN = {
-    "source": f"(source|src|from|citing|origin|start|parent|follower|node1|nodea|vertex1|id1){_OF_A_NODE}",
-    "target": f"(target|tgt|dst|dest|destination|to|cited|end|child|followee|node2|nodeb|vertex2|id2){_OF_A_NODE}",
+    "source": f"(source|src|from|citing|origin|start|parent|follower|sender|u|(node|vertex|id|gene|protein)[1a]){_OF_A_NODE}",
+    "target": f"(target|tgt|dst|dest|destination|to|cited|end|child|followee|receiver|recipient|v|(node|vertex|id|gene|protein)[2b]){_OF_A_NODE}",
     "weight": "(edge|link)?(weights?|w|wt|strength|count|value)",
     "node": "(node|vertex|page|paper|url|uri|host|domain|site|user|seed|address|id|name)+s?",
     "class": "(class|label|category|topic|subject|group|community|type|tag|y)(id|name|label)?s?",
@@ -62,6 +62,8 @@ def read_head(file: Location, encoding: str) -> list[Line]:
     rows = 0
     with reading(lambda: f"{label(file)}, line 1"), open_text(file, encoding) as stream:
         data = stream.read(MAX_LINE + 4)
+    if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        raise InputError(f"{label(file)}: this is a workbook or a zip archive; save it as CSV, or unpack it")
     if b"\0" in data[:4096]:
         raise InputError(
             f"{label(file)}, line 1: this is not UTF-8 text. For UTF-16 pass --encoding utf-16; a compressed file's "
@@ -89,7 +91,11 @@ def find_column(name: str, names: list[str], count: int, role: str, chosen: str 
     """Return the column that the user chose, by name or number from 1, or else the one with a known name."""
     if chosen is None:
         known = [i for i, column in enumerate(names) if is_known(role, column)]
-        return min(known, key=lambda i: names[i].lower() != role, default=None)
+        return min(
+            known,
+            key=lambda i: (role not in names[i].lower(), "label" not in names[i].lower() or role != "class"),
+            default=None,
+        )
     folded = [column.casefold() for column in names]
     if chosen in names:
         return names.index(str(chosen))
@@ -135,10 +141,9 @@ class Layout:
 
     @property
     def usable(self) -> list[int]:
-        """The columns that hold something and, under a header, have a name."""
-        if self.names:
-            return [i for i, name in enumerate(self.names) if name]
-        return [i for i in range(self.count) if self.column(i)]
+        """The columns that have names or, where under two have, that hold something."""
+        named = [i for i, name in enumerate(self.names) if name]
+        return named if len(named) > 1 else [i for i in range(self.count) if self.column(i) or i in named]
 
     def describe(self) -> str:
         """State the decisions, for the summary."""
@@ -170,51 +175,78 @@ def _guess_delimiter(lines: list[Line]) -> str:
     return max(shares, key=lambda delimiter: min(shares[delimiter], 0.7), default="\t")
 
 
+class _Head:
+    """The rows at the top of a table, and the tests for whether one of them is its header."""
+
+    def __init__(self, rows: list[Line], delimiter: str, roles: dict[str, str | int | None]) -> None:
+        self.delimiter, self.roles = delimiter, roles
+        self.fields = {line: line.fields(delimiter) for line in rows}
+        counts = [len(self.fields[line]) for line in rows] or [0]
+        # A short row is more often the faulty one than a full row is.
+        self.count = max(Counter(counts[len(counts) // 4 :]).most_common(1)[0][0], min(len(roles), max(counts)))
+        self.rows = [line for line in rows if line.text.lstrip()[0] not in "#%" or len(self.fields[line]) == self.count]
+
+    def below(self, line: Line | None) -> Layout:
+        """Lay the table out with this header, or none."""
+        data = [row for row in self.rows if line is None or row.number > line.number]
+        names = [name.lstrip("#% ") for name in self.fields[line]] if line else []
+        sample = [self.fields[row] for row in data]
+        return Layout(self.delimiter, len(names) or self.count, line, names, data[0] if data else None, sample)
+
+    def _blends_in(self, line: Line) -> bool:
+        """Say whether other rows have values like this one's: node1 is no heading among node2 and node3."""
+
+        def stems(row: Line) -> set[tuple[int, str]]:
+            fields = [(i, name) for i, name in enumerate(self.fields[row]) if name and not NUMBER.fullmatch(name)]
+            return {(i * (i > 1), name.rstrip("0123456789")) for i, name in fields}
+
+        own = stems(line)
+        return any(own & stems(row) for row in self.rows if row.text.lstrip("\ufeff") != line.text)
+
+    def has_known_names(self, line: Line) -> bool:
+        """Say whether a row names a column for every role, or is what pandas writes above a Series."""
+        names = [name.lstrip("#% ").casefold() for name in self.fields[line]]
+        if len(names) == 2 and not names[0]:
+            return is_known("class", names[1]) or is_known("name", names[1])
+        chosen = {role: name for role, name in self.roles.items() if isinstance(name, str) and not name.isdecimal()}
+        usual = [role for role in self.roles if role not in chosen]
+        if not self.roles or not all(name.casefold() in names for name in chosen.values()):
+            return False
+        return all(any(is_known(role, name) for name in names) for role in usual) and (
+            not usual or not self._blends_in(line)
+        )
+
+    def stands_out(self, line: Line) -> bool:
+        """Say whether a row is text above numbers or, outside edge lists, starts with a usual name for nodes."""
+        layout, fields = self.below(line), self.fields[line]
+        # In a list of labels only the ids count: a class in words above classes in numbers is a label.
+        numeric = any(layout.holds(i, NUMBER) for i in range(1 if "class" in self.roles else self.count))
+        headed = "source" not in self.roles and is_known("node", fields[0])
+        return (headed or (numeric and not any(map(NUMBER.fullmatch, fields)))) and not self._blends_in(line)
+
+    def header(self, forced: bool) -> Line | None:
+        """Find the header. Only a title may stand above it, and a title does not look like a row."""
+        top = self.rows[:TITLE_ROWS]
+        uneven = any(len(self.fields[line]) != self.count for line in top)
+        for i, line in enumerate(top):
+            fields = self.fields[line]
+            full = len(fields) == self.count and (len(self.roles) != 1 or all(fields))
+            if self.has_known_names(line) or (full and (forced or self.stands_out(line))):
+                return line
+            if i == 0 and len(self.roles) > 1 and len(top) > 2 and self.has_known_names(top[1]):
+                return top[1]  # even a title with a delimiter in it
+            if full and not (self.delimiter == " " and uneven and not NUMBER.fullmatch(fields[0])):
+                return None
+        return None
+
+
 def detect(
     lines: list[Line], roles: dict[str, str | int | None], delimiter: str | None = None, header: bool | None = None
 ) -> Layout:
     """Recognise a table whose columns play these roles, each with the column that the user chose, if any."""
     rows = [line for line in lines if not line.is_comment]
-    if delimiter is None:
-        delimiter = _guess_delimiter(rows) if rows else "\t"
-    fields = {line: line.fields(delimiter) for line in lines}
-    count = Counter(len(fields[line]) for line in rows[len(rows) // 4 :]).most_common(1)[0][0] if rows else 0
-    # A short row is more often the faulty one than a full row is.
-    count = max(count, min(len(roles), max((len(fields[line]) for line in rows), default=0)))
-    rows = [line for line in rows if line.text.lstrip()[0] not in "#%" or len(fields[line]) == count]
-
-    def names_every_role(line: Line) -> bool:
-        names = [name.lstrip("#% ").casefold() for name in fields[line]]
-        return bool(roles) and all(
-            str(chosen).casefold() in names
-            if isinstance(chosen, str) and not INTEGER.fullmatch(chosen)
-            else any(is_known(role, name) for name in names)
-            for role, chosen in roles.items()
-        )
-
-    def below(line: Line | None) -> Layout:
-        data = [row for row in rows if line is None or row.number > line.number]
-        names = [name.lstrip("#% ") for name in fields[line]] if line else []
-        sample = [fields[row] for row in data]
-        return Layout(delimiter, max(count, len(names)), line, names, data[0] if data else None, sample)
-
-    def is_text_above_numbers(line: Line) -> bool:
-        layout = below(line)
-        numeric = [i for i in range(count) if layout.holds(i, NUMBER)]
-        repeats = any(name in layout.column(i) for i, name in enumerate(fields[line]))
-        return bool(numeric) and not repeats and not any(NUMBER.fullmatch(name) for name in fields[line])
-
-    if header is not False:
-        for line in rows[:TITLE_ROWS]:
-            full = len(fields[line]) == count
-            if names_every_role(line) or (full and (header or is_text_above_numbers(line))):
-                return below(line)
-            # Only a title may stand above the header, and a title does not look like a row.
-            if full and (delimiter != " " or any(map(NUMBER.fullmatch, fields[line][:1]))):
-                break
-            if full and not any(len(fields[later]) != count for later in rows[:TITLE_ROWS]):
-                break
-    return below(None)
+    head = _Head(rows, delimiter or (_guess_delimiter(rows) if rows else "\t"), roles)
+    return head.below(None if header is False else head.header(bool(header)))
 
 
 def decimal_mark(name: str, layout: Layout, columns: list[int], chosen: str | None) -> str | None:
@@ -225,6 +257,8 @@ def decimal_mark(name: str, layout: Layout, columns: list[int], chosen: str | No
     commas = [value for value in values if "," in value]
     if chosen or not commas:
         return chosen
+    if any(re.search(r",\d{3}\.\d", value) for value in commas):
+        return "."
     if any("." in value for value in values) or all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", v) for v in commas):
         raise InputError(
             f"{name}: in {commas[0]!r} the comma may mark decimals or thousands; "

@@ -11,7 +11,7 @@ from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edgelist import RANGE_BYTES, read_ids
 from distgssl.formats.files import label
-from distgssl.formats.layout import INTEGER, detect, find_columns, read_head
+from distgssl.formats.layout import INTEGER, Layout, detect, find_columns, read_head
 from distgssl.formats.source import Batch, Rejects, Source
 
 
@@ -34,10 +34,10 @@ class VertexText:
 
 def add_vertices(source: Source, files: list[Location], encoding: str) -> None:
     """Declare the nodes of vertices files in `source`. The first file with rows decides the layout of all."""
-    shared = None
+    shared: Layout | None = None
     for file in files:
         lines = read_head(file, encoding)
-        layout = detect(lines, {"id": None}, shared and shared.delimiter)
+        layout = detect(lines, {"id": None}, shared.delimiter if shared else None)
         if not layout.first:
             continue
         if shared is None:
@@ -45,9 +45,9 @@ def add_vertices(source: Source, files: list[Location], encoding: str) -> None:
             columns = layout.usable[:2]
             if len(columns) == 2 and layout.names:
                 columns = find_columns(label(file), layout.names, layout.usable, {"id": None, "name": None})
-            elif len(columns) == 2 and not layout.holds(columns[0], INTEGER):
+            elif len(columns) == 2 and not layout.holds(columns[0], INTEGER, 0.6):
                 columns.reverse()
-                if not layout.holds(columns[0], INTEGER):
+                if not layout.holds(columns[0], INTEGER, 0.6):
                     raise InputError(
                         f"{label(file)}, line {layout.first.number}: expected a numeric id beside each name, "
                         "or a header with the columns id and name"

@@ -24,7 +24,7 @@ def _peek(data: Array, cursor: Array) -> Any:
 
 
 @inlined
-def _take(data: Array, cursor: Array, count: int) -> int:
+def _take(data: Array, cursor: Array, count: int) -> Any:
     if count > 56:
         cursor[STATUS] = DAMAGED
         return 0

@@ -71,5 +71,5 @@ def second_power(
         total, square = 0.0, 0
         for j in order[:count]:
             total += degree if j == count - 1 else -1.0 if values is None else -values[begin + j]
-            previous, square = square, np.int64(total * total / unit + 0.5)
+            previous, square = square, int(total * total / unit + 0.5)
             out[begin + u + j] = square - previous

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from distgssl.kernels.jit import kernel
 from distgssl.kernels.lanes import double, fma, load, store, width, zeros
@@ -151,6 +151,6 @@ def _recur(out: Array, x: Array, y: Array, factors: Array, w: Width) -> None:
         store(out, u, fma(a, load(out, u, w), fma(b, load(x, u, w), c * load(y, u, w))))
 
 
-def recur(out: Array, x: Array, y: Array, factors: Array) -> None:
+def recur(out: Array, x: Array, y: Array, factors: ArrayLike) -> None:
     """Write ``a out + b x + c y`` to `out`, for ``factors = (a, b, c)``."""
     _recur(out, x, y, np.asarray(factors, np.float64), width(out))

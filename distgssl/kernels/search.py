@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from distgssl.kernels.jit import inlined, kernel
@@ -46,7 +45,7 @@ def spread(starts: Array, index: Array, keys: Array, level: Array, queue: Array)
 def _root(parent: Array, u: int) -> int:
     while parent[u] != u:
         parent[u] = parent[parent[u]]
-        u = np.int64(parent[u])
+        u = parent[u]
     return u
 
 
@@ -56,7 +55,7 @@ def unite(starts: Array, index: Array, first: int, parent: Array) -> None:
     for u in range(len(starts) - 1):
         a = _root(parent, first + u)
         for e in range(starts[u], starts[u + 1]):
-            b = np.int64(parent[index[e]])
+            b = parent[index[e]]
             if a != b:
                 b = _root(parent, b)
                 parent[max(a, b)] = min(a, b)

@@ -155,7 +155,8 @@ def patch_rows(
                 write += 1
             if not pending:
                 break
-            read += read < end and U(index[read]) == column
+            if read < end and U(index[read]) == column:
+                read += 1
             if changes[change] > 0:
                 new_index[write] = column
                 if weights is not None:

@@ -51,8 +51,8 @@ def _append(
         local = U(v) - U(first)
         lower_index[U(low)], lower_values[U(low)] = local, value
         outer_index[U(out)], outer_values[U(out)] = v, value
-        low += local < U(min(u, block))
-        out += (local >= U(block)) & (local != U(u))
+        low += int(local < U(min(u, block)))
+        out += int((local >= U(block)) & (local != U(u)))
     return low, out
 
 

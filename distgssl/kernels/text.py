@@ -13,7 +13,7 @@ TAB, LF, CR, SPACE, QUOTE, HASH, PERCENT, ZERO = b'\t\n\r "#%0'
 MAX_LINE = 1 << 20
 MAX_ID = 1 << 16
 MAX_DIGITS = 18
-MISSING, EXTRA, LONG_LINE, LONG_ID, BROKEN = 1, 2, 3, 4, 5
+MISSING, EXTRA, LONG_LINE, LONG_ID, BROKEN, FAILED_CELL = range(1, 7)
 U = np.uint64
 
 
@@ -84,6 +84,17 @@ def _same(text: Array, start: int, end: int, other: Array) -> bool:
 
 
 @inlined
+def _is_failed_cell(text: Array, at: int, delimiter: int) -> bool:
+    end = _find(text, at, delimiter, TAB)
+    ending = (
+        text[end - 1] == ord("!")
+        or text[end - 1] == ord("?")
+        or (text[end - 1] == ord("A") and text[end - 2] == ord("/"))
+    )
+    return 4 <= end - at <= 8 and ord("A") <= text[at + 1] <= ord("Z") and ending and text[end] == delimiter
+
+
+@inlined
 def _plain_row(text: Array, at: int, delimiter: int, slots: Array, row: int, starts: Array, ends: Array) -> int:
     """Split a short line that holds no blank, quote or mark, as most do. Returns where it ends, or -1 for any other."""
     stops, start, end = up_to(text, at, PERCENT) | matches(text, at, delimiter), at, at
@@ -133,11 +144,15 @@ def tokenize(
             faults[U(rows)], lines[U(rows)] = 0, line
             rows, line, at = rows + 1, line + 1, _next_line(text, end, stop)
             continue
+        if text[U(at)] == 0xEF and text[at + 1] == 0xBB and text[at + 2] == 0xBF:  # from files that were joined
+            at += 3
         begin, first_line = at, line
         at = _skip_blanks(text, at, delimiter)
         c = text[U(at)]
         marked = (c == HASH) | (c == PERCENT)
-        if marked:
+        # Among numbers, #N/A and its like are a spreadsheet's failed cells, not comments.
+        failed = numeric and c == HASH and _is_failed_cell(text, at, delimiter)
+        if marked and not failed:
             after = text[at + 1]
             if numeric | (after == SPACE) | (after == c) | (after == LF) | (after == CR):
                 at = _next_line(text, _find(text, at, LF, LF), stop)
@@ -183,6 +198,8 @@ def tokenize(
             fault = MISSING
         at = _next_line(text, at, stop)
         line += 1
+        fault = FAILED_CELL if failed else fault
+        marked &= not failed
         if filled == 0 or repeated or (marked & ((fault == MISSING) | (fault == EXTRA))):
             continue
         if fault:
@@ -190,7 +207,7 @@ def tokenize(
         elif quoted:
             for slot in range(wanted):
                 if quoted >> (slot & 31) & 1:
-                    read = write = np.int64(starts[slot, rows])
+                    read = write = starts[slot, rows]
                     while read < ends[slot, rows]:
                         text[write] = text[read]
                         read += 2 if text[read] == QUOTE else 1
@@ -225,7 +242,7 @@ def tokenize_lists(text: Array, stop: int, line: int, starts: Array, ends: Array
 def integers(text: Array, starts: Array, ends: Array, out: Array) -> int:
     """Read canonical decimals, which print back as typed. Returns the first row that is not one, or -1."""
     for row in range(len(out)):
-        at, end = np.int64(starts[row]), np.int64(ends[row])
+        at, end = starts[row], ends[row]
         if end - at > MAX_DIGITS or (text[U(at)] == ZERO and end - at > 1):
             return row
         value = U(0)

@@ -23,7 +23,13 @@ def ratio(top: Array, bottom: Array, active: Any = True) -> Array:
 
 
 def conjugate_gradients(
-    rank: Rank, operator: Operator, r: Vector, reduction: Array, limit: int, watch: Watcher
+    rank: Rank,
+    operator: Operator,
+    r: Vector,
+    reduction: Array,
+    limit: int,
+    watch: Watcher,
+    precondition: Operator | None = None,
 ) -> tuple[Vector, int]:
     """Solve ``A x = r`` for a positive definite A, using up `r`.
 
@@ -36,7 +42,8 @@ def conjugate_gradients(
     def start() -> dict[str, Any]:
         squares = rank.sum(dense.dot, r, r)
         x, p = rank.vector(r.columns, r.dtype, hot=True), rank.map(lambda r: r, r, hot=True)
-        return {"x": x, "r": r, "p": p, "squares": squares, "first": squares}
+        inner = precondition(r, p) if precondition else squares
+        return {"x": x, "r": r, "p": p, "squares": squares, "first": squares, "inner": inner}
 
     q = rank.vector(r.columns, r.dtype, hot=True)
     for s in rank.checkpoints.loop("cg", start):
@@ -48,9 +55,11 @@ def conjugate_gradients(
             raise ConvergenceError(
                 "the system is not positive definite in floating point; use a smaller --alpha or larger --mu"
             )
-        step = ratio(s.squares, curvature, active)
-        squares = rank.sum(dense.descend, s.r, q, step)
-        rank.each(dense.advance, s.x, s.p, s.r, step, ratio(squares, s.squares, active))
-        s.squares = squares
-        watch(np.sqrt(ratio(squares, s.first)))
+        step = ratio(s.inner, curvature, active)
+        s.squares = rank.sum(dense.descend, s.r, q, step)
+        more = precondition and (s.squares > reduction**2 * s.first).any()
+        inner = precondition(s.r, q) if precondition and more else s.squares
+        rank.each(dense.advance, s.x, s.p, q if more else s.r, step, ratio(inner, s.inner, active))
+        s.inner = inner
+        watch(np.sqrt(ratio(s.squares, s.first)))
     raise AssertionError

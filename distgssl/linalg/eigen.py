@@ -87,7 +87,8 @@ def top_eigenvectors(
             top = max(values[0] + residuals[0], cut + 1e-4)
             growth = np.arccosh(np.maximum(1 + 1e-9, 1 + 2 * (np.array([top, values[count - 1]]) - cut) / (cut + 1)))
             # No more than the last wanted vector needs, nor so much that the first swamps it in rounding.
-            swamp = 6 if s.basis[0].dtype == np.float32 else 12
+            # The others hold only as much of the first as its own residual allows.
+            swamp = (4 if s.basis[0].dtype == np.float32 else 10) - max(-10, np.log(residuals[0] + 1e-300))
             degree = min(swamp / growth[0], np.log(4 * worst / tol) / growth[1], MOST_DEGREE, limit - s.iterations)
             degree = max(1, int(np.ceil(degree)))
             for i in range(len(s.basis)):

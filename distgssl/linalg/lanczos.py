@@ -77,7 +77,7 @@ def power_forms(rank: Rank, operator: Operator, x: Parted, powers: Array, tol: f
             return False
         if s.forms is None:
             s.forms, s.open = np.zeros((len(s.size), len(powers))), np.ones(len(s.size), bool)
-        for j in np.flatnonzero(s.open):
+        for j in np.flatnonzero(s.open).tolist():
             nodes, weights = spectrum(s, j)
             forms = weights @ nodes[:, None] ** powers
             s.open[j] = not whole and bool((abs(forms - s.forms[j]) > tol * forms).any())

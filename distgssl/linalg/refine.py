@@ -71,7 +71,7 @@ def refine(
         x, relative = s.x, np.sign(sizes)
         if s.step or guess:
             system.times(x, r)
-            scale = 1.0
+            scale: Any = 1.0
             if not s.step:  # the multiple of the guess with the least error in A's norm
                 scale = ratio(rank.sum(dense.dot, x, b), rank.sum(dense.dot, x, r))
                 x = rank.map(lambda x: x * scale, x)

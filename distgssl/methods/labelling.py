@@ -66,12 +66,13 @@ def label_sets(
     """Label the graph from each set in turn. Returns ``finish(i, decision)`` for each, and the solver's counts."""
     columns, classes = side_by_side(sets), sets[0].classes
     width = batch_width(rank, columns.classes)
-    rule = Rule(recipe.priors, recipe.relabel, model.teleports, model.signed)
-    start = lambda: {"tally": None, "results": [], "iterations": 0, "residual": 0.0}  # noqa: E731
+    # A warm start leaves traces of old scores in a component that has since been cut off.
+    rule = Rule(recipe.priors, recipe.relabel, model.teleports or warm is not None, model.signed)
+    start: Any = lambda: {"tally": None, "results": [], "iterations": 0, "residual": 0.0}  # noqa: E731
     for s in rank.checkpoints.loop("batches", start):
         first = s.step * width
         last = min(first + width, columns.classes)
-        guess = warm and warm.vector(rank, [str(column) for column in range(first, last)], width)
+        guess = warm.vector(rank, [str(column) for column in range(first, last)], width) if warm else None
         solution = model.solve(one_hot(rank, columns, first, width), width, guess)
         f, s.iterations, s.residual = (
             solution.x,
@@ -86,7 +87,7 @@ def label_sets(
         add_to_seeds(rank, f, columns, first, -model.own)
         for i in range(first // classes, (last - 1) // classes + 1):
             low, high = max(first, i * classes), min(last, (i + 1) * classes)
-            batch = [f, low - first, weights[low - first : high - first], low - i * classes]
+            batch: list[Any] = [f, low - first, weights[low - first : high - first], low - i * classes]
             s.tally = s.tally or start_tally(rank)
             add_scores(rank, s.tally, f, solution.residual, *batch[1:])
             if keep_scores or recipe.priors is not None:

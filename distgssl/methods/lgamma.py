@@ -5,19 +5,19 @@ The normalised model has M = (D^−½ L D^−½)^γ, and D in the place of D_γ.
 """
 
 import itertools
-import time
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.base.errors import InputError
 from distgssl.kernels import dense
 from distgssl.linalg.augmented import solve_squared
 from distgssl.linalg.cg import Watcher, conjugate_gradients, ratio
-from distgssl.linalg.chebyshev import Power, degrees
+from distgssl.linalg.chebyshev import Power, RoughInverse, degrees
 from distgssl.linalg.lanczos import MOST_STEPS, lanczos, shifted_solutions, spectrum
 from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
+from distgssl.methods.cost import check_cost, fewest_passes
 from distgssl.methods.labelling import class_weights
 from distgssl.methods.laplacian import Laplacian
 from distgssl.methods.recipe import Recipe
@@ -32,9 +32,6 @@ STAGE = "L^gamma-PageRank"
 POLYNOMIAL_SLACK = 1000
 """The polynomial may change the scores by this multiple of the solver's tolerance, relatively."""
 REACHES = (2.0, 3.0, 4.0, 5.0, 7.0)
-ROUGH = 0.1
-"""How far the cheap polynomial of the inner solves may be from the real one, anywhere in the spectrum."""
-LONG_SECONDS, HOPELESS_SECONDS = 120, 6 * 3600
 MU_STEPS = 10.0 ** np.array([0, -0.5, 0.5, -1, 1, 1.5, -1.5, 2, 2.5, 3])
 """The candidates of ``--mu auto`` as multiples of the default, the nearest to it first."""
 FOLDS, MOST_HELD = 4, 4000
@@ -56,13 +53,17 @@ class LGamma:
         self.laplacian, self.gamma, self.recipe, self.signed = laplacian, gamma, recipe, gamma > 1
         self.mu = recipe.mu if isinstance(recipe.mu, float) else default_mu(gamma)
         laplacian.check_range(gamma)
-        self.power = self.rough = Power(gamma, laplacian.top, max(1, round(gamma)))
+        self.inverse: RoughInverse | None = None
+        self.power = Power(gamma, laplacian.top, max(1, round(gamma)))
         self.report: dict[str, Any] = {
             "gamma": gamma,
             "laplacian": "normalized" if recipe.normalized else "combinatorial",
         }
         self._typical = 1.0 if recipe.normalized else laplacian.mean_degree**gamma
-        self._predict(known.classes)
+        # Finding D_γ and the degree takes time too, so what is plainly hopeless is refused first.
+        degree = gamma if gamma % 1 == 0 else 8 * np.sqrt(laplacian.top / self._typical ** (1 / gamma))
+        passes = fewest_passes(laplacian, gamma, self.mu, degree, self._typical, 1, recipe.tol)[0]
+        check_cost(laplacian, passes, known.classes, gamma, self.mu, recipe.patient, announce=False)
         diagonal, kind = (
             (laplacian.degree, "degree") if recipe.normalized else laplacian.diagonal(gamma, recipe.diagonal)
         )
@@ -70,51 +71,50 @@ class LGamma:
         # An isolated node keeps its own label, whatever positive number stands for its degree.
         self.unit = rank.map(lambda d: np.where(d > 0, d, self._typical) ** -0.5, diagonal)
         if gamma % 1:
-            self._choose_degrees(known)
+            self._choose_degree(known)
         if recipe.mu == "auto":
             self.mu, self.report["mu_scores"] = rank.checkpoints.remember("mu", lambda: self._choose_mu(known))
         self.own = self.mu / (1 + self.mu)
-        self.report.update(mu=self.mu, diagonal=kind, degree=self.power.degree, inner_degree=self.rough.degree)
+        self.report.update(mu=self.mu, diagonal=kind, degree=self.power.degree, preconditioner="jacobi")
+        passes, self.inverse = fewest_passes(laplacian, gamma, self.mu, self.power.degree, *self._spread(), recipe.tol)
+        self.report["predicted_passes"] = check_cost(
+            laplacian, passes, known.classes, gamma, self.mu, recipe.patient, announce=True
+        )
+        if self.inverse:
+            self.report.update(
+                preconditioner="polynomial",
+                preconditioner_degree=self.inverse.repeats * (len(self.inverse.factor.coefficients) - 1),
+            )
         self._walk = None
         if gamma == 1:  # personalised PageRank, which is the undirected walk with α = 1 / (1 + μ)
             theta = OneStep(rank, self.unit, extra=rank.map(lambda d: 1.0 * (d == 0), diagonal), matrix="links")
             self._walk = Regularised(theta, 1 / (1 + self.mu), recipe.blocked, recipe.tol, recipe.limit, STAGE)
+            self.report["preconditioner"] = self._walk.report["preconditioner"]
 
-    def _predict(self, classes: int) -> None:
-        """Estimate the passes and their time, to within a small factor, and refuse what is hopeless."""
-        rank, laplacian, gamma, recipe = self.rank, self.laplacian, self.gamma, self.recipe
-        skew = 1.0 if recipe.normalized else max(1, laplacian.top / (4 * laplacian.mean_degree))
-        degree = (
-            gamma
-            if gamma % 1 == 0
-            else 3 + 3 * np.sqrt(laplacian.top / (1 if recipe.normalized else laplacian.mean_degree))
+    def _spread(self) -> tuple[float, float]:
+        """Return the geometric mean of D_γ, and its arithmetic mean over its harmonic one."""
+        if self.laplacian.normalized:
+            return 1.0, 1.0
+        sums = (
+            self.rank.sum(lambda unit: (np.log(unit).sum(), (unit**-2).sum(), (unit**2).sum()), self.unit)
+            / self.rank.nodes
         )
-        condition = 2**gamma * skew ** max(0, gamma - 1) / self.mu
-        if gamma == 2 and not recipe.normalized:
-            degree, condition = 1, 8 / self.mu
-        width = batch_width(rank, classes)
-        passes = (
-            degree * min(0.25 * np.sqrt(condition) * np.log(2 / recipe.tol), 20 * rank.nodes) * -(-classes // width)
-        )
-        self.report["predicted_passes"] = int(passes)
-        if passes * (rank.graph.edges + 8 * rank.nodes) < 1e10:
-            return
-        x, seconds = laplacian.spare(width), []
-        for _ in range(2):  # the first may compile
-            started = time.perf_counter()
-            laplacian.step(x, x)
-            seconds.append(time.perf_counter() - started)
-        total = passes * max(rank.comm.gather(min(seconds)))
-        cost = f"gamma = {gamma:g} with mu = {self.mu:g} should take about {passes:,.0f} passes, or {total / 60:,.0f} minutes"
-        if total > HOPELESS_SECONDS and not recipe.patient:
-            raise InputError(
-                f"{cost}. Cheaper are --gamma 2, --gamma 1, --laplacian normalized and a larger --mu; "
-                "to run it anyway, pass --max-iter"
-            )
-        if total > LONG_SECONDS:
-            rank.monitor.warn(cost)
+        return float(np.exp(-2 * sums[0])), float(sums[1] * sums[2])
 
-    def _choose_degrees(self, known: Known) -> None:
+    def _precondition(self, r: Vector, out: Vector) -> Array:
+        """Write a polynomial's guess at (M + μI)⁻¹r, which is good if D_γ is about constant on smooth vectors."""
+        assert self.inverse
+        rank, laplacian = self.rank, self.laplacian
+        root: Any = dense.ONES if laplacian.normalized else Computed(lambda i: 1 / self.unit[i])
+        x, free = laplacian.spare(r.columns, 1), [laplacian.spare(r.columns), out]
+        rank.each(dense.scale, x, r, root)
+        for _ in range(self.inverse.repeats):
+            product = self.inverse.factor.apply(laplacian.step, x, *free)
+            x, free = product, [x, *(vector for vector in free if vector is not product)]
+        rank.each(dense.scale, out, x, root)
+        return rank.sum(dense.dot, r, out)
+
+    def _choose_degree(self, known: Known) -> None:
         """Take the least degree that serves the part of the spectrum in which these labels lie.
 
         Lanczos steps from the labels, with a sign for each class, give that part. A degree serves when it
@@ -154,23 +154,16 @@ class LGamma:
             return found.degree or ladder[-1], found.reach
 
         self.power = Power(gamma, top, *rank.checkpoints.remember("degree", search))
-        self.report["interval"] = [top * min(0.25, (self.power.reach / self.power.degree) ** 2), top]
-        least = 1.0 if self.recipe.normalized else -rank.max(lambda d: -d[d > 0].min(initial=np.inf), self.diagonal)
-        grid = np.concatenate([np.geomspace(1e-9, 1, 300), np.linspace(0, 1, 300)]) * top
-        real = self.power(grid) + self.mu * least
-        cheap = (Power(gamma, top, k) for k in ladder if 2 * k <= self.power.degree)
-        self.rough = next(
-            (p for p in cheap if (abs((p(grid) + self.mu * least) / real - 1) <= ROUGH).all()), self.power
-        )
+        self.report["interval"] = [self.power.low, top]
 
-    def _product(self, power: Power, shift: float, x: Vector, out: Vector) -> Array:
+    def _product(self, shift: float, x: Vector, out: Vector) -> Array:
         """Write (M + shift I)x, and return its inner product with x."""
         rank, laplacian = self.rank, self.laplacian
         unit: Any = dense.ONES if laplacian.normalized else self.unit
         scaled = x if laplacian.normalized else laplacian.spare(x.columns, 1)
         if scaled is not x:
             rank.each(dense.scale, scaled, x, unit)
-        laplacian.power(power, scaled, out)
+        laplacian.power(self.power, scaled, out)
 
         def finish(out: Array, x: Array, unit: Array) -> Array:
             dense.scale(dense.scale(out, out, unit), x, columns=shift, add=True)
@@ -180,7 +173,7 @@ class LGamma:
 
     def times(self, x: Vector, out: Vector) -> None:
         """Write (M + μI)x."""
-        self._product(self.power, self.mu, x, out)
+        self._product(self.mu, x, out)
 
     def improve(self, x: Vector, r: Vector, reduction: Array, round: int, limit: int, watch: Watcher) -> int:
         """Add a correction: for γ = 2 first from the augmented system, and otherwise from CG."""
@@ -189,12 +182,10 @@ class LGamma:
         if self.gamma == 2 and not self.laplacian.normalized and round == 0 and 2 * x.columns <= max(2, rank.width):
             correction, iterations = self._augmented(b, reduction / MARGIN * 0.9, limit, watch)
         else:
-            floor = 1e-13 if self.rough is self.power else ROUGH / 5
-
-            def operator(p: Vector, q: Vector) -> Array:
-                return self._product(self.rough, self.mu, p, q)
-
-            correction, iterations = conjugate_gradients(rank, operator, b, reduction.clip(floor, 1), limit, watch)
+            operator, precondition = partial(self._product, self.mu), self._precondition if self.inverse else None
+            correction, iterations = conjugate_gradients(
+                rank, operator, b, reduction.clip(1e-13, 1), limit, watch, precondition
+            )
         rank.each(dense.scale, x, correction, dense.ONES, sizes, True)
         return iterations
 
@@ -258,7 +249,7 @@ class LGamma:
         mus = mus[mus <= 10]
 
         def operator(p: Vector, q: Vector) -> Array:
-            return self._product(self.rough, 0.0, p, q)
+            return self._product(0.0, p, q)
 
         def solve(first: int) -> Array:
             y = one_hot(rank, columns, first, width)

@@ -61,28 +61,28 @@ def embed(
     theta.pairs = [*theta.pairs, (rank.map(lambda root: shift * root, root), root)]
     dtype = np.float32 if tol >= SINGLE_TOL else np.float64
 
+    width = 2 * rank.width if dtype == np.float32 and block_size(k) % (2 * rank.width) == 0 else rank.width
+
     def start() -> list[Vector]:
         def draw(first: int) -> Vector:
             x = rank.map(
                 lambda z, other, root: (z + 0.37 * other) * (root > 0),
-                random_signs(rank, first, rank.width),
-                random_signs(rank, first + 10**6, rank.width),
+                random_signs(rank, first, width),
+                random_signs(rank, first + 10**6, width),
                 root,
             )
             along = rank.sum(dense.column_sums, x, root)
             return rank.map(lambda x, root: (x - root * along).astype(dtype), x, root, hot=True)
 
-        return [draw(first) for first in range(0, block_size(k), rank.width)]
+        return [draw(first) for first in range(0, block_size(k), width)]
 
     basis, values, iterations = top_eigenvectors(rank, theta.complement(dtype), start, k - 1, tol, limit)
     outputs: Outputs = {"0": (root, 0)}
-    for i, vector in enumerate(basis[: -(-(k - 1) // rank.width)]):
+    for i, vector in enumerate(basis[: -(-(k - 1) // width)]):
         # An eigenvector's sign is arbitrary. Its entry of greatest size is made positive.
         highest, lowest = rank.max(lambda x: (x.max(axis=0, initial=0), -x.min(axis=0, initial=0)), vector)
         rank.each(dense.scale, vector, vector, dense.ONES, np.where(highest >= lowest, 1.0, -1.0))
-        outputs.update(
-            {str(1 + i * rank.width + j): (vector, j) for j in range(min(rank.width, k - 1 - i * rank.width))}
-        )
+        outputs.update({str(1 + i * width + j): (vector, j) for j in range(min(width, k - 1 - i * width))})
     report.update(theta.report, eigenvalues=[1.0, *values.tolist()], iterations=iterations, left_out=rank.nodes - nodes)
     return report, outputs
 

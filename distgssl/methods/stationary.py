@@ -50,7 +50,7 @@ def stationary(
     gain = everywhere(rank) if stay is None else rank.map(lambda stay: 1 / (1 + stay), stay)
     if stay is not None:
         share = rank.map(np.multiply, share, gain)
-    guess = how.warm and how.warm.vector(rank, ["stationary"], 1)
+    guess = how.warm.vector(rank, ["stationary"], 1) if how.warm else None
     if guess:
         degree = Matrix(rank, "in" if reverse else "out").row_sums()
         rank.each(lambda x, gain: np.divide(x.clip(0), gain, out=x), guess, gain)

@@ -36,6 +36,8 @@ class Comparison:
     earlier: Warm | None
     old_classes: list[Any]
     new_classes: list[Any]
+    integers: bool
+    """Both runs' ids are integers."""
 
     def _codes(self, columns: Columns, p: int) -> tuple[Any, Any, Any]:
         """Return a partition's old and new codes, and which differ."""
@@ -50,7 +52,7 @@ class Comparison:
         def named(codes: Any, classes: list[Any]) -> pa.Array:
             return arrow.from_list(map(str, classes or [""])).take(arrow.from_numpy(codes - 2, codes > 1))
 
-        names = names if self.graph.snapshot.generation.ids == "text" else names.cast(pa.int64())
+        names = names.cast(pa.int64() if self.integers else pa.large_string())
         return pa.table(
             {
                 "node": self.graph.as_stored(names),

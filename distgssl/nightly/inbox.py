@@ -12,9 +12,10 @@ from typing import Any
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import warn
+from distgssl.formats.files import BESIDE_DATA
 
 ENTRY = re.compile(r"(?P<night>.+?)\.(?P<kind>full|vertices|remove|add)(\..*)?")
-UNFINISHED = re.compile(r"^[._]|\.(tmp|temp|part|partial|crdownload)$|~$")
+UNFINISHED = re.compile(r"^[._]|\.(tmp|temp|part|partial|crdownload)$")
 
 
 def order(night: str) -> list[Any]:
@@ -49,16 +50,23 @@ def _nights(inbox: Location, needs_marker: bool) -> list[Night]:
     unfinished = set()
     for name in names:
         match = ENTRY.fullmatch(name)
-        if UNFINISHED.search(name):
-            unfinished.add(match and match["night"].lstrip("._"))
-        elif match and not name.endswith(".done"):
-            night = nights.setdefault(match["night"], Night(match["night"]))
-            night.entries.setdefault(match["kind"], []).append(inbox / name)
-            night.sizes[name] = inbox.fs.du((inbox / name).path)
-        elif not name.endswith(".done") and not name.lower().startswith("readme"):
+        if (
+            name.endswith(".done")
+            or name.startswith("._")
+            or (not UNFINISHED.search(name) and BESIDE_DATA.search(name))
+        ):
+            continue
+        if match:
+            night = nights.setdefault(match["night"].lstrip("._"), Night(match["night"].lstrip("._")))
+            if UNFINISHED.search(name):
+                unfinished.add(night.name)
+            else:
+                night.entries.setdefault(match["kind"], []).append(inbox / name)
+                night.sizes[name] = inbox.fs.du((inbox / name).path)
+        elif not UNFINISHED.search(name):
             warn(f"{inbox / name} is passed over: name it NAME.add.tsv, NAME.remove.tsv or NAME.full.tsv")
     for night in nights.values():
-        night.ready = f"{night.name}.done" in names if needs_marker else night.name not in unfinished
+        night.ready = night.name not in unfinished and (f"{night.name}.done" in names or not needs_marker)
     return sorted(nights.values(), key=lambda night: order(night.name))
 
 
@@ -67,7 +75,7 @@ def find_pending(inbox: Location, journal: dict[str, Any], needs_marker: bool) -
     applied, new, present = journal.get("applied", {}), [], set()
     for night in _nights(inbox, needs_marker):
         present.add(night.name)
-        if "full" in journal and order(night.name) < order(journal["full"]):
+        if night.name in journal.get("superseded", []):
             continue
         if night.name in applied:
             if changed := [name for name, size in night.sizes.items() if applied[night.name].get(name) != size]:
@@ -87,7 +95,8 @@ def find_pending(inbox: Location, journal: dict[str, Any], needs_marker: bool) -
         journal["applied"] = {name: sizes for name, sizes in applied.items() if name in present}
         journal["applied"].update({night.name: night.sizes for night in nights})
         journal["last"] = nights[-1].name
-        journal.update({"full": nights[0].name} if "full" in nights[0].entries else {})
+        replaced = [*journal.get("superseded", []), *(night.name for night in new[:start])]
+        journal["superseded"] = [name for name in replaced if name in present]
     for night in nights:
         if "vertices" in night.entries and "full" not in night.entries:
             raise InputError(f"{night.entries['vertices'][0]}: a vertices file goes with a full crawl of the same name")

@@ -1,6 +1,7 @@
 """The job file."""
 
 import os
+import re
 import tomllib
 from dataclasses import dataclass
 from typing import Any
@@ -15,7 +16,7 @@ _METHOD = {"method", "tol", "max_iter", *(option for options in OWN_OPTIONS.valu
 KEYS = {
     "": {*_PATHS, "keep", "format", "ready", "warm_start"},
     "read": InputOptions.__optional_keys__ - RunOptions.__optional_keys__ - {"vertices"},
-    "classify": {*_METHOD, "priors", "relabel", "ignore_class", "scores", "min_confidence"},
+    "classify": {*_METHOD, "priors", "relabel", "ignore_class", "label_column", "scores", "min_confidence"},
     "guards": {"max_flipped", "max_shrink"},
     "run": RunOptions.__optional_keys__ - {"quiet", "report"},
 }
@@ -32,6 +33,7 @@ WORDS = {
     "tls_cert",
     "tls_key",
 }
+NUMBERS = {"keep", "alpha", "damping", "p", "tol", "max_iter", "min_confidence", "threads", "workers", *KEYS["guards"]}
 RUN_PATHS = ("scratch", "work_dir", "tls_ca_file", "tls_cert", "tls_key")
 
 
@@ -72,8 +74,18 @@ def _check_keys(content: dict[str, Any]) -> None:
                 raise InputError(f"unknown key {key!r}{f' in [{section}]' if section else ''}{hint}")
             if key in SWITCHES and not isinstance(value, bool):
                 raise InputError(f"{key} must be true or false, without quotes")
-            if key in WORDS and not isinstance(value, str):
+            if key in WORDS and not (isinstance(value, str) and value):
                 raise InputError(f"{key} must be text, in quotes")
+            if key in NUMBERS and not isinstance(value, int | float):
+                raise InputError(f"{key} must be a number, without quotes")
+            if key == "ignore_class" and not all(
+                isinstance(v, str) for v in (value if isinstance(value, list) else [value])
+            ):
+                raise InputError("ignore_class must be a class, or a list of classes, in quotes")
+            if key == "priors" and not all(
+                isinstance(v, str | float) for v in (value.values() if isinstance(value, dict) else [value])
+            ):
+                raise InputError("priors must be like {spam = 0.05}")
 
 
 def read_job(file: Location) -> JobFile:
@@ -92,8 +104,9 @@ def read_job(file: Location) -> JobFile:
         make_recipe(**{"method": "flow", **{name: value for name, value in options.items() if name in _METHOD}})
         for name in {"checkpoint_every", "worker_timeout"} & run.keys():
             number(name, run[name], 0, closed="[")
+        number("min_confidence", options.get("min_confidence", 0), 0, 1, "[]")
         return JobFile(
-            *(absolute(content[key]) for key in _PATHS),  # type: ignore[arg-type]
+            **{key: absolute(content[key]) for key in _PATHS},
             keep=count("keep", content.get("keep", 7)),
             format=choice("format", content.get("format", "parquet"), ("parquet", "tsv", "csv", "tsv.gz")),
             needs_marker=choice("ready", content.get("ready", "marker"), ("marker", "renamed")) == "marker",
@@ -109,4 +122,5 @@ def read_job(file: Location) -> JobFile:
     except UnicodeDecodeError:
         raise InputError(f"{file}: a job file must be saved as UTF-8") from None
     except (InputError, tomllib.TOMLDecodeError) as error:
-        raise InputError(f"{file}: {error}") from None
+        keyed = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
+        raise InputError(f"{file}: {keyed}") from None

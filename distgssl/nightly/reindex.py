@@ -8,7 +8,6 @@ import contextlib
 import hashlib
 import json
 import os
-from dataclasses import replace
 from functools import partial
 from typing import Any, Unpack
 
@@ -36,6 +35,21 @@ from distgssl.store.manifest import Generation, digest
 from distgssl.store.snapshot import Snapshot
 
 FORMAT_VERSION = 1
+SHAPING = ("undirected", "weights", "source", "target")
+"""Reading options that change what the stored graph means."""
+
+
+def _objections(job: JobFile, last: dict[str, Any], graph: Graph, flipped: float, kept: int) -> list[str]:
+    """Say what the guards have against a run, given the share of labels that flipped and the nodes that stayed."""
+    reasons = (
+        [f"{flipped:.1%} of the labels flipped, and max_flipped is {job.max_flipped:g}"]
+        if flipped > job.max_flipped
+        else []
+    )
+    for what, before, after in (("nodes that stay", last["nodes"], kept), ("edges", last["edges"], graph.edges)):
+        if after < (1 - job.max_shrink) * before:
+            reasons.append(f"the {what} fell from {before:,} to {after:,}, and max_shrink is {job.max_shrink:g}")
+    return reasons
 
 
 class _Nightly:
@@ -54,7 +68,7 @@ class _Nightly:
         except FileNotFoundError:
             return None
         except (ValueError, KeyError, TypeError):
-            raise StoreError(f"{file} is damaged; restore it, or delete it to publish afresh") from None
+            raise StoreError(f"{file} is damaged; restore it, or move it and the runs away to start afresh") from None
         if version != FORMAT_VERSION:
             raise StoreError(
                 f"{file} has format version {version}, and this distgssl reads {FORMAT_VERSION}; upgrade it"
@@ -73,7 +87,7 @@ class _Nightly:
         labels = []
         for file in expand(self.run.locate(self.job.labels)):
             with file.open() as stream:
-                labels.append(hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[arg-type]
+                labels.append(hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
         reading = {name: self.job.read.get(name) for name in ("encoding", "reverse_hosts")}
         return digest([generation.fingerprint, labels, self.job.classify, self.job.format, reading])
 
@@ -121,17 +135,25 @@ class _Nightly:
             for kind in ("remove", "add")
             if kind in night.entries
         ]
-        journal = pending.journal
+        shaping = {name: self.job.read[name] for name in SHAPING if self.job.read.get(name)}
+        journal = {**pending.journal, "read": shaping}
+        journal.pop("ingested", None)
         if pending.nights and "full" in (first := pending.nights[0]).entries:
-            plain = run.reading
-            run.reading = replace(plain, vertices=first.entries.get("vertices"))
             # With changes still to come, the crawl is only noted, so that a rerun skips it and applies those.
-            noted = {"full": first.name, "ingested": first.sizes} if steps else journal
+            noted = (
+                {**(latest.journal if latest else {}), "read": shaping, "ingested": first.sizes} if steps else journal
+            )
             if not latest or latest.journal != noted:
                 latest = run.ingest(
-                    lambda spool: run.source(first.entries["full"], spool), self.store, True, noted
+                    lambda spool: run.source(first.entries["full"], spool, vertices=first.entries.get("vertices")),
+                    self.store,
+                    True,
+                    noted,
                 ).snapshot.generation
-            run.reading = plain
+        elif latest and latest.journal.get("read", shaping) != shaping:
+            raise InputError(
+                f"[read] has changed since {self.store} was built; restore it, or deliver a new NAME.full crawl"
+            )
         if latest is None:
             waiting = f"; {pending.waiting[0]} waits for {pending.waiting[0]}.done" if pending.waiting else ""
             raise InputError(
@@ -165,13 +187,20 @@ class _Nightly:
             **options,
         )
         classes, columns, state = result.report["classes"], result.columns, result.state.columns if result.state else {}
-        comparison = Comparison(graph, earlier, current["classes"] if current else [], classes)
+        ids = graph.snapshot.generation.ids
+        comparison = Comparison(
+            graph,
+            earlier,
+            current["classes"] if current else [],
+            classes,
+            ids == "integer" == (current or {"ids": ids})["ids"],
+        )
         had, flipped, gained = np.sum(
             engine.tasks().map("comparing", comparison.count, [columns.only(p) for p in columns.parts]), axis=0
         ).tolist()
         scores = {heading: column for heading, column in state.items() if shown and heading != "stationary"}
         textual = any("id" not in part.arrays for part in graph.snapshot.partitions)
-        tables = {
+        tables: dict[str, Any] = {
             f"labels.{job.format}": result.pieces(
                 View({"label": "label", "confidence": "confidence", **scores}, "label", classes, min_confidence=least)
             ),
@@ -183,19 +212,9 @@ class _Nightly:
         }
         for file, pieces in tables.items():
             write_table(pieces, self.output / name / file, False, engine)
-        reasons = []
-        if current:
-            if flipped > job.max_flipped * had:
-                reasons.append(f"{flipped / had:.1%} of the labels flipped, and max_flipped is {job.max_flipped:g}")
-            for what, size in (("nodes", graph.nodes), ("edges", graph.edges)):
-                if size < (1 - job.max_shrink) * current[what]:
-                    reasons.append(
-                        f"the {what} fell from {current[what]:,} to {size:,}, and max_shrink is {job.max_shrink:g}"
-                    )
-            if current["nodes"] * (1 - job.max_shrink) > (kept := earlier.matched if earlier else 0) and not reasons:
-                reasons.append(
-                    f"only {kept:,} of the {current['nodes']:,} nodes are still there, and max_shrink is {job.max_shrink:g}"
-                )
+        reasons = (
+            _objections(job, current, graph, flipped / max(1, had), earlier.matched) if current and earlier else []
+        )
         gone = current["nodes"] - earlier.matched if current and earlier else 0
         run.summary += [
             *result.report["summary"][1:],
@@ -210,7 +229,13 @@ class _Nightly:
             kind: f"{name}/{kind}.{ending}"
             for kind, ending in (("labels", job.format), ("changes", job.format), ("report", "json"))
         }
-        counts = {"generation": graph.generation, "nodes": graph.nodes, "edges": graph.edges, "classes": classes}
+        counts = {
+            "generation": graph.generation,
+            "nodes": graph.nodes,
+            "edges": graph.edges,
+            "ids": ids,
+            "classes": classes,
+        }
         return {
             "format_version": FORMAT_VERSION,
             "run": number,
@@ -230,9 +255,11 @@ class _Nightly:
                 if os.path.islink(draft):
                     os.remove(draft)
                 os.symlink(current["folder"], draft, target_is_directory=True)
+                if os.name == "nt" and os.path.islink(link):  # it cannot replace a link to a folder
+                    os.remove(link)
                 os.replace(draft, link)
         for number in generations.numbered(self.output / "runs"):
-            if not current["run"] - self.job.keep < number <= current["run"]:
+            if number <= current["run"] - self.job.keep or number == current["run"] + 1:
                 (self.output / f"runs/{number:08d}").remove()
         if len(generations.numbers(self.store)) > self.job.keep:
             generations.prune(self.store, self.job.keep, frozenset([current["generation"]]))
@@ -241,7 +268,7 @@ class _Nightly:
         run = self.run
         with leased(self.output / "locks") as check_lease:
             pending, current, held = self.pending(), self.record("current"), self.record("held")
-            if not current and len(generations.numbered(self.output / "runs")) > 1:
+            if not current and set(generations.numbered(self.output / "runs")) - {1}:
                 raise StoreError(
                     f"{self.output} has runs but no current.json; restore that, or move the runs away to start afresh"
                 )
@@ -305,7 +332,7 @@ def reindex(
     with running("reindex", {"storage_options": options.get("storage_options")}, RunOptions) as run:
         settings = read_job(run.locate(job))
     given: dict[str, Any] = {**settings.run, **{name: value for name, value in options.items() if value is not None}}
-    cluster = {name: given.pop(name) for name in ("scheduler", "workers") if name in given}
+    cluster: dict[str, Any] = {name: given.pop(name) for name in ("scheduler", "workers") if name in given}
     if options.get("scheduler") or options.get("workers"):
         cluster = {name: options.get(name) for name in ("scheduler", "workers")}  # type: ignore[misc]
     with running("reindex", {**given, **settings.read}) as run:

@@ -1,6 +1,7 @@
 """Running tasks and solves in this process, on threads. `cluster.ClusterEngine` runs them on workers."""
 
 import contextlib
+import itertools
 import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,15 @@ from distgssl.runtime import shard
 from distgssl.runtime.checkpoint import latest
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.plan import Host, Plan, make_plan
-from distgssl.runtime.settings import LIBRARIES, SHARE, Settings, machine_memory, machine_threads, release_freed, resident
+from distgssl.runtime.settings import (
+    LIBRARIES,
+    SHARE,
+    Settings,
+    machine_memory,
+    machine_threads,
+    release_freed,
+    resident,
+)
 from distgssl.runtime.work import Columns, Launch, Work, run_rank
 from distgssl.store.arrays import GROUP
 
@@ -140,7 +149,7 @@ class Engine:
         self, tasks: EngineTasks, stage: str, function: Callable[..., T], items: Sequence[Any], shared: Any, window: int
     ) -> Iterator[T]:
         """Run tasks on Dask's threaded scheduler, `window` at a time. A lone task needs no scheduler."""
-        watcher, done = monitor(), []
+        watcher, done = monitor(), itertools.count(1)
         stage_monitor = _Stage(watcher)
         shard.evict(tasks.cache_limit)
         release_freed()
@@ -152,8 +161,7 @@ class Engine:
                 result = function(item, *shared)
             finally:
                 active_monitor.reset(token)
-            done.append(None)
-            watcher.update(stage, len(done) / len(items))
+            watcher.update(stage, next(done) / len(items))
             return result
 
         watcher.update(stage)
@@ -189,8 +197,8 @@ class Engine:
 
             def launch(attempt: int) -> Launch:
                 resume = latest(checkpoints)
-                fitted = self.plan(work, resume and resume["width"]) if resume or attempt else plan
-                results = workspace and workspace.location
+                fitted = self.plan(work, resume["width"] if resume else None) if resume or attempt else plan
+                results = workspace.location if workspace else None
                 return Launch(
                     work, fitted, f"{job}.{attempt}", checkpoints, self.settings.checkpoint_every, resume, results
                 )

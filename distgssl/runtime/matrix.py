@@ -71,7 +71,11 @@ class Matrix:
             shelf = rank.shelf()
 
             def arrange(i: int, block: Any, passing: Array, first: int) -> None:
-                shelf.put(i, sweeps.arrange(*block, passing, first, rank.shard.extent), rank.shard.account)
+                shelf.put(
+                    i,
+                    sweeps.arrange(block[0], block[1], block[2], passing, first, rank.shard.extent),
+                    rank.shard.account,
+                )
 
             rank.each(arrange, rank.index, self.blocks, passing, rank.first)
             return shelf
@@ -174,8 +178,12 @@ class Split:
             low, out = symmetric.split(*a, *b, scales.rows, first, rows * blocked, *lower, *outer)
             arrays: Any = lower[0], lower[1][:low], lower[2][:low], outer[0], outer[1][:out], outer[2][:out]
             if not blocked:
-                dense_enough = rank.nodes > CACHED_NODES and out > rank.nodes / 2
-                arrays = symmetric.by_column(*arrays[3:], rank.shard.extent) if dense_enough else arrays[3:]
+                dense_enough = rank.nodes > CACHED_NODES and rank.graph.in_block < 0.5 and out > rank.nodes / 2
+                arrays = (
+                    symmetric.by_column(arrays[3], arrays[4], arrays[5], rank.shard.extent)
+                    if dense_enough
+                    else arrays[3:]
+                )
             self._parts.put(i, arrays, rank.shard.account)
 
         rank.each(build, rank.index, first_term, second_term, rank.first)
@@ -201,7 +209,7 @@ class Split:
                 symmetric.backward(*part[:3], t, width(t))
             return [dense.column_sums(t, v) for v in vs]
 
-        sums = (rank.sum if pairs else rank.each)(first_half, self._parts, p, t, *(v for _, v in pairs))
+        sums: Any = (rank.sum if pairs else rank.each)(first_half, self._parts, p, t, *(v for _, v in pairs))
         t.exchange()
 
         def second_half(part: Any, own: Array, p: Array, q: Array, *us: Array) -> Array:

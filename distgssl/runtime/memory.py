@@ -72,11 +72,6 @@ class Shelf(Parted):
         self._end = 0
         self._lock = threading.Lock()
 
-    @property
-    def on_disk(self) -> int:
-        """Bytes in the scratch file."""
-        return self._end
-
     def _place(self, i: int, shapes: Sequence[tuple[Any, tuple[int, ...]] | None]) -> tuple[IO[bytes], int, int]:
         """Claim room in the file. Call with the lock held."""
         if self._file is None:
@@ -141,7 +136,8 @@ class Vector(Parted):
     def __init__(
         self, bounds: Array, columns: int, dtype: DTypeLike, accounts: Sequence[Account], scratch: str
     ) -> None:
-        self.columns, self.dtype = columns, np.dtype(dtype)
+        self.columns = columns
+        self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.nbytes = int(bounds[-1]) * columns * self.dtype.itemsize
         self.hot = len(accounts) > 1
         self._shelf: Shelf | None = None

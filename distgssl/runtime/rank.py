@@ -94,7 +94,8 @@ class Rank:
     def each(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Call `function` for each own partition, on threads, with that partition's piece of every `Parted`."""
         results: list[Any] = [None] * self.count
-        turn, failed = itertools.count(), []
+        turn = itertools.count()
+        failed: list[BaseException] = []
 
         def work() -> None:
             try:

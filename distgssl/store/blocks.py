@@ -124,7 +124,9 @@ def _given_names(p: int, ids: pa.Array, first: int, spills: list[Spill]) -> pa.A
     position = np.full(len(ids), -1)
     position[rows] = np.arange(len(rows))
     if position.min() < 0:
-        raise InputError(f"the id {ids[int(position.argmin())].as_py()} has edges but is in no vertices file")
+        raise InputError(
+            f"the id {ids[int(position.argmin())].as_py()} has edges but is in no vertices file; give all of them, from the same release"
+        )
     given = pa.concat_arrays([spill.strings("names", a, b) for spill, a, b in found])
     names = arrow.take(given, position)
     for i in np.flatnonzero(arrow.to_numpy(pc.not_equal(given, arrow.take(names, rows))))[:1].tolist():

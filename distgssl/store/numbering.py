@@ -231,4 +231,4 @@ def check_names_distinct(chunks: list[Chunk], count: int, folder: Location, task
     names, grouped, repeated = _sort(named, "names", True, folder, tasks)
     discard(grouped + names.buckets)
     if names.count < count and repeated:
-        raise InputError(f"the vertices files give one name to several ids, such as {repeated[0].decode()!r}")
+        raise InputError(f"the input gives one name to several ids or rows, such as {repeated[0].decode()!r}")

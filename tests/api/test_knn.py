@@ -86,3 +86,16 @@ def test_an_approximate_search_measures_its_recall():
     exact = dg.knn(points).to_scipy() > 0
     assert graph.report["recall"] == pytest.approx((graph.to_scipy() > 0).multiply(exact).nnz / exact.nnz, abs=0.03)
     assert graph.report["recall"] > 0.9
+
+
+def test_names_and_headers_as_pandas_writes_them(tmp_path):
+    named = TABLE.set_axis([f"p{i}" for i in range(80)])
+    named.to_csv(tmp_path / "a.csv")
+    named.to_parquet(tmp_path / "a.parquet")
+    TABLE.assign(sample_id=range(5000, 5080)).to_csv(tmp_path / "b.csv", index=False)
+    pd.DataFrame(POINTS).to_csv(tmp_path / "c.csv", index=False)
+    for features, first in ((named, "p0"), ("a.csv", "p0"), ("a.parquet", "p0"), ("b.csv", "5000"), ("c.csv", 0)):
+        graph = dg.knn(tmp_path / features if isinstance(features, str) else features, k=5)
+        assert graph.node_ids()[0] == first and graph.to_scipy().toarray() == pytest.approx(expected(POINTS), abs=1e-6)
+    with pytest.raises(dg.InputError, match="header differs"):
+        dg.knn(tmp_path / "[ab].csv")

@@ -17,6 +17,9 @@ def graph():
         "1\tspam\n4\tham\n",
         '\ufeffNode,LABEL\r\n1 , spam\r\n\r\n,\r\n"4","ham"',
         "My labels\n\nid;class\n1;spam\n4;ham\n1;spam\n",
+        ",label\n1,spam\n4,ham\n",
+        "node,verdict\n1,spam\n2,\n4,ham\n",
+        "id,type,label\n1,p,spam\n4,q,ham\n",
         "category,url\nspam,1\nham,4\n",
         "1 spam 1.0 j1:S,j2:S\n4 ham 0.0 j1:N\n",
         "# checked\n1\tspam\xa0\n4\tham\n",
@@ -46,7 +49,9 @@ def test_objects(graph, tmp_path):
         ("1\ta\n4\ta\n", "only the class 'a'.*sweep.*pagerank --seeds"),
         ("1\ta\nx\tb\ny\tb\n", "2 of the 3 .* such as 'x', 'y'"),
         ("1\n4\n", "line 1: expected a node and its class"),
-        ("1\ta\n4\tb\n2\t\n", "line 3: .*missing"),
+        ("1\ta\n4\tb\n2\n", "line 3: .*missing"),
+        ("id,name,party\n1,Al,x\n4,Bo,y\n", "--label-column"),
+        ("Id,Label,modularity_class\n1,Al,0\n4,Bo,1\n", "--label-column"),
         ("", "no labels"),
         pytest.param("".join(f"n{i}\tc{i}\n" for i in range(10_001)), "limit of 10,000", id="many classes"),
     ],
@@ -73,3 +78,28 @@ def test_ignoring_a_class(graph):
 @pytest.mark.parametrize("text", ["1\né\n", "node\r\né\r\n1\r\n", "1,a\né,b\n"])
 def test_seeds(graph, write, text):
     assert dg.pagerank(graph, seeds=write("s", text)).to_arrow().equals(dg.pagerank(graph, seeds=["1", "é"]).to_arrow())
+
+
+def test_a_word_above_numbered_classes_is_a_class_and_a_column_can_be_chosen(write):
+    links = [("a", "b"), ("b", "c")]
+    assert labels_of(dg.classify(links, write("l", "a,unknown\nb,1\nc,0\n"))) == ["unknown", "1", "0"]
+    assert labels_of(dg.classify(links, write("m", "id,name,party\na,Al,x\nc,Cy,y\n"), label_column="party"))[::2] == [
+        "x",
+        "y",
+    ]
+
+
+@pytest.mark.parametrize("names", [["New York", "Los Angeles"], ["Anna", "Carl Jr"]])
+def test_a_bare_list_may_have_spaces(write, names):
+    graph = dg.ingest([tuple(names), (names[0], "other")])
+    assert (
+        dg.pagerank(graph, seeds=write("s", "\n".join(names)))
+        .to_arrow()
+        .equals(dg.pagerank(graph, seeds=names).to_arrow())
+    )
+
+
+def test_seeds_that_could_mean_something_else(graph, write):
+    for seeds in (pd.Series([2, 4]), {"1": 0.99, "4": 0.01}, write("s", "1,2,4\n")):
+        with pytest.raises(dg.InputError, match=r"list\(series\)|look like weights|one seed on each line"):
+            dg.pagerank(graph, seeds=seeds)

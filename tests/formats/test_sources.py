@@ -140,6 +140,7 @@ def test_common_crawl(write, tmp_path):
 
 
 def test_web_data_commons_and_graphalytics(write):
+    assert list(dg.ingest(write("e", "1 2\n"), vertices=write("v", ",name\n1,a\n2,b\n")).node_ids()) == ["a", "b"]
     graph = dg.ingest(write("arcs", "5000000000\t7\n"), vertices=write("index", "b.com\t7\na.com\t5000000000\n"))
     assert edge_set(graph)[0] == {("a.com", "b.com"): 1}
     graph = dg.ingest(write("g.e", f"{2**64 - 1} 2 0.5\n"), vertices=write("g.v", f"2\n9\n{2**64 - 1}\n"))

@@ -129,3 +129,11 @@ def test_ties_do_not_depend_on_input_order():
     assert labels_of(dg.classify(links, {"l": "b", "r": "a"})) == labels_of(
         dg.classify(links[::-1], {"r": "a", "l": "b"})
     )
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_warm_start_invents_no_labels_in_a_part_since_cut_off(seed):
+    apart = sp.block_diag([oracles.communities([30, 30], seed)[0]] * 2).toarray()
+    joined, labels = apart + np.eye(120, k=100), {0: "a", 40: "b"}
+    earlier = dg.classify(joined, labels, alpha=0.99, scores=True)
+    assert dg.classify(apart, labels, alpha=0.99, warm_start=earlier).report["unreached"] == 60

@@ -48,7 +48,7 @@ def test_thousands_of_nodes_match_an_eigendecomposition(name, gamma):
     error = np.linalg.norm(scores_of(result) - expected) / np.linalg.norm(expected)
     assert result.report["diagonal"] == "exact" and error < (1e-3 if gamma % 1 else 1e-6)
     exact, estimated = (
-        lgamma(graph, labels, gamma=gamma, diagonal=how, balance="tempered") for how in ("exact", "estimate")
+        lgamma(graph, labels, gamma=gamma, diagonal=how, balance="mass") for how in ("exact", "estimate")
     )
     assert np.mean(np.array(labels_of(exact)) != labels_of(estimated)) < 0.01
 
@@ -137,6 +137,12 @@ def test_mu_auto_scores_every_candidate_in_shared_passes():
         report["mu_scores"].values()
     )
     assert report["passes"] < 5 * lgamma(w, labels, gamma=1, mu=3e-4).report["passes"]
+
+
+def test_unequal_labels_do_not_swamp_the_default():
+    w, truth = oracles.communities([100, 100], 0, 6, 2)
+    labels = {node: int(truth[node]) for node in [*range(4), *range(100, 112)]}
+    assert np.mean(labels_of(dg.classify(w, labels, method="lgamma")) == truth) > 0.85
 
 
 def test_a_hopeless_run_is_refused_at_once():

@@ -128,6 +128,43 @@ def test_a_guard_holds_until_accepted(site, cli, cause):
     site.check(site.links if cause == "flipped" else [link for link in site.links if link not in site.links[::3]])
 
 
+def test_nothing_is_skipped_repeated_or_deleted_unnoticed(site, tmp_path):
+    site.run()
+    for name in (
+        "inbox/night2.add.tsv.md5",
+        "inbox/night2.add.tsv.bak",
+        "inbox/._night2.add.tsv",
+        "out/runs/20261231/mine",
+    ):
+        (site.root / name).write(b"stray\tfile\n")
+    site.deliver("night2", add=[("n1", "new")])
+    (site.root / "inbox/night2.remove.tsv.part").write(b"")
+    assert site.run(status=True)["waiting"] == ["night2"]
+    (site.root / "inbox/night2.remove.tsv.part").remove()
+    site.run()
+    site.check([*site.links, ("n1", "new")])
+    assert (tmp_path / "out/runs/20261231/mine").exists()
+    dg.ingest(site.links[1:], tmp_path / "s.zarr", overwrite=True)
+    site.run()
+    site.check(site.links[1:])
+    site.job.write_text(site.job.read_text() + "[read]\nundirected = true\n")
+    with pytest.raises(dg.InputError, match=r"\[read\] has changed"):
+        site.run()
+    site.deliver("2027-01-02", add=[("n1", "sorts first")])
+    with pytest.raises(dg.InputError, match="came after the later"):
+        site.run()
+
+
+def test_a_crawl_may_change_the_type_of_its_ids(site):
+    site.run()
+    pd.DataFrame({"source": [1, 2], "target": [2, 3]}).to_parquet((site.root / "inbox/night2.full.parquet").path)
+    site.deliver("night2")
+    site.label(**{"1": "x", "3": "y"})
+    with pytest.warns(dg.DistgsslWarning):
+        site.run(accept=True)
+    assert len(site.published("changes")) == 123
+
+
 def test_an_overlapping_run_exits_5(site, cli):
     with lease.leased(site.root / "out/locks"):
         assert cli("reindex", site.job)[0] == 5 and site.run(status=True)["state"] == "running"
@@ -146,6 +183,8 @@ def test_a_dead_run_on_another_machine_expires(site, monkeypatch):
 @pytest.mark.parametrize(
     ("extra", "message"),
     [
+        ("[classify]\nignore_class = 1.5", "in quotes"),
+        ('[guards]\nmax_shrink = "0.1"', "without quotes"),
         ("kep = 3", "did you mean 'keep'"),
         ("[guards]\nmax_flips = 1", "did you mean 'max_flipped'"),
         ("alpha = 0.5", r"under \[classify\]"),

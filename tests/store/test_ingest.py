@@ -163,4 +163,5 @@ def test_offsets_past_31_bits(tmp_path):
 def test_credentials_stay_out_of_sight():
     location = Location("s3://user:hunter2@bucket/x?token=hunter2", secret="hunter2")
     assert "hunter2" not in f"{location} {location!r} {location / 'y'}"
+    assert "cret" not in str(Location("s3://key:se/cret@bucket/x")) + str(Location("https://host/x?secret"))
     assert pickle.loads(pickle.dumps(location)).options == {"secret": "hunter2"}
