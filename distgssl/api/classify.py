@@ -140,7 +140,8 @@ def classify(
         By default block-Jacobi where the store's blocks hold most edges.
     balance : {"tempered", "none", "mass", "counts"}, optional
         Each class's mass is left as it is (``none``), made equal (``mass``), or made proportional to its number
-        of labels (``counts``) or, by default, to the square root of that.
+        of labels (``counts``) or to the square root of that (``tempered``). The default is ``mass`` for
+        ``directed`` and ``lgamma``, and otherwise ``tempered``.
     priors : mapping or str, optional
         Known shares of some or all classes, which the predicted shares are made to match.
     relabel : bool

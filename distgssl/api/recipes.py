@@ -22,7 +22,7 @@ OWN_OPTIONS = {
 """The options that each method takes, besides those that all do."""
 ALPHAS = {"directed": 0.99, "p-laplacian": 0.5}
 """Where the default is not 0.9."""
-NEAR_STATIONARY = ("lgamma",)
+NEAR_STATIONARY = ("directed", "lgamma")
 """Their scores are so near a multiple of one vector that the class with more mass would win everywhere."""
 MOST_GAMMA, LEAST_MU = 10, 1e-11
 

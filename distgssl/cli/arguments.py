@@ -121,7 +121,7 @@ def _method(add: Callable[..., Any], kind: Callable[[Any], Any]) -> None:
     add("--laplacian", type=kind(str), help="for lgamma: combinatorial (default) or normalized")
     add("--metric", type=kind(str), help="what auto aims for: accuracy (default) or balanced")
     add("--preconditioner", type=kind(str), help="block-jacobi or jacobi (by the store)")
-    add("--balance", type=kind(str), help="tempered (default), none, mass or counts")
+    add("--balance", type=kind(str), help="tempered, none, mass or counts (tempered; mass for directed and lgamma)")
     add("--priors", metavar="CLASS=SHARE,...", help="make predicted shares match known ones")
 
 
