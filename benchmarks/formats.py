@@ -81,14 +81,17 @@ def duckdb_ingest(path, kind, folder):
     with duckdb.connect() as db:
         db.execute("SET enable_progress_bar = false")
         db.execute(
-            f"CREATE TABLE e AS FROM read_csv(?, delim = '\t', header = false, auto_detect = false, columns = {{'u': '{kind}', 'v': '{kind}'}})",
+            "CREATE TABLE e AS FROM read_csv(?, delim = '\t', header = false, auto_detect = false, columns = "
+            f"{{'u': '{kind}', 'v': '{kind}'}})",
             [str(path)],
         )
         db.execute(
-            "CREATE TABLE n AS SELECT name, (row_number() OVER (ORDER BY name) - 1)::UINTEGER AS id FROM (SELECT u AS name FROM e UNION SELECT v FROM e)"
+            "CREATE TABLE n AS SELECT name, (row_number() OVER (ORDER BY name) - 1)::UINTEGER AS id FROM "
+            "(SELECT u AS name FROM e UNION SELECT v FROM e)"
         )
         db.execute(
-            "CREATE TABLE d AS SELECT DISTINCT a.id AS u, b.id AS v FROM e JOIN n a ON u = a.name JOIN n b ON v = b.name"
+            "CREATE TABLE d AS SELECT DISTINCT a.id AS u, b.id AS v FROM e JOIN n a ON u = a.name JOIN n b "
+            "ON v = b.name"
         )
         for name, query in {"n": "FROM n", "out": "FROM d ORDER BY u, v", "in": "FROM d ORDER BY v, u"}.items():
             db.sql(query).write_parquet(str(folder / f"{name}.parquet"))

@@ -21,7 +21,10 @@ def lgamma(name, graph, codes, gamma, mu, tol):
     theirs, expected = timed(lambda: scipy_versions.lgamma(w, codes, gamma, mu, tol, report))
     error = np.linalg.norm(result.to_pandas().filter(like="score_") - expected) / np.linalg.norm(expected)
     same = (predictions(dg.classify(graph, labels, **options, tol=tol, workers=2)) == predictions(result)).all()
-    note = f"{report['passes']:,} passes, degree {report['degree']}; scores differ by {error:.0e}; two workers agree: {same}"
+    note = (
+        f"{report['passes']:,} passes, degree {report['degree']}; scores differ by {error:.0e}; two workers "
+        f"agree: {same}"
+    )
     line(f"{name}, γ = {gamma}, μ = {mu:g}", ours, "SciPy CG", theirs, note)
 
 
@@ -58,7 +61,10 @@ def cluster(args, folder):
     w = graph.to_scipy()
 
     theirs, (values, _) = timed(lambda: scipy_versions.cluster(w, 8, args.cluster_tol))
-    note = f"{result.report['passes']:,} passes; eigenvalues differ by {abs(values - result.report['eigenvalues']).max():.0e}"
+    note = (
+        f"{result.report['passes']:,} passes; eigenvalues differ by "
+        f"{abs(values - result.report['eigenvalues']).max():.0e}"
+    )
     line(f"crawl, `cluster -k 8 --tol {args.cluster_tol:g}`", ours, "`eigsh` + KMeans", theirs, note)
 
 

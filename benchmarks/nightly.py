@@ -21,7 +21,8 @@ def main():
         shutil.rmtree(site, ignore_errors=True)
         shutil.copytree(files / "edges", site / "inbox/0.full")
         (site / "job.toml").write_text(
-            f'store = "s.zarr"\ninbox = "inbox"\nlabels = "{files / "labels.tsv"}"\noutput = "out"\nready = "renamed"\nkeep = 2\n'
+            f'store = "s.zarr"\ninbox = "inbox"\nlabels = "{files / "labels.tsv"}"\noutput = "out"\n'
+            'ready = "renamed"\nkeep = 2\n'
         )
         night = [*COMMAND, "reindex", site / "job.toml", "-q"]
         commands = [
@@ -33,7 +34,7 @@ def main():
         sources, targets = (fresh.node_ids().to_numpy(int)[ends] for ends in fresh.to_scipy().nonzero())
         order, half, nights, updates = rng.permutation(len(sources)), len(sources) // 200, [], []
         for number in range(1, args.nights + 1):
-            # Half are removals. The others are links near existing ones, and one in a hundred of those is to a new page.
+            # Half are removals. The rest are links near existing ones, one in a hundred of them to a new page.
             gone, near = order[(number - 1) * half : number * half], rng.integers(0, len(sources), half)
             new = np.where(
                 rng.random(half) < 0.01,

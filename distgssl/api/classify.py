@@ -6,13 +6,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from distgssl.api.graph import Graph
+from distgssl.api.matching import several_classes
 from distgssl.api.options import Options, count, number
 from distgssl.api.recipes import for_graph, make_recipe, read_priors
 from distgssl.api.result import Result, solve
 from distgssl.api.run import Run, running
 from distgssl.api.tables import View
 from distgssl.api.warm import read_start
-from distgssl.base.errors import InputError
 from distgssl.base.monitor import warn
 from distgssl.methods import classify as programs
 from distgssl.methods.recipe import Recipe
@@ -21,17 +21,6 @@ from distgssl.runtime.work import Work
 
 LISTED = 10_000
 """The most contradicted labels that a report lists."""
-
-
-def several_classes(run: Run, graph: Graph, labels: Any, ignore: Any) -> tuple[Known, list[Any]]:
-    """Read labels that must have at least two classes in the graph."""
-    known, classes = run.known(graph, labels, ignore)
-    if known.classes < 2:
-        raise InputError(
-            f"the labels in the graph have only the class {classes[0]!r}, and classifying takes two. To find the "
-            "nodes around one class, use `sweep` or `pagerank --seeds`"
-        )
-    return known, classes
 
 
 def _describe(
@@ -48,19 +37,19 @@ def _describe(
     shown = np.sort(np.argsort(-shares, kind="stable")[:12])
     settings = "".join(f", {name} {report[name]:g}" for name in ("alpha", "gamma", "mu", "p") if name in report)
     run.summary += [
-        f"{len(known.nodes):,} labels in {known.classes} classes; {method}{settings}: {report['iterations']} iterations, residual {report['residual']:.1e}",
+        f"{len(known.nodes):,} labels in {known.classes} classes; {method}{settings}: {report['iterations']} "
+        f"iterations, residual {report['residual']:.1e}",
         "predicted shares: "
         + ", ".join(f"{classes[c]} {shares[c]:.1%}" for c in shown)
         + (", ..." if known.classes > 12 else ""),
     ]
+    fate = "were changed" if recipe.relabel else "are kept (see --relabel and --report)"
     lines = {
         f"{report['unreached']:,} nodes have no path to a labelled node, and get no label": report["unreached"],
         f"{report['from_nearest']:,} distant nodes take their nearest neighbours' label, with confidence 0": report[
             "from_nearest"
         ],
-        f"the graph contradicts {len(doubted):,} given labels, which {'were changed' if recipe.relabel else 'are kept (see --relabel and --report)'}": len(
-            doubted
-        ),
+        f"the graph contradicts {len(doubted):,} given labels, which {fate}": len(doubted),
         f"D_gamma was estimated, by {report.get('diagonal')}": report.get("diagonal") in ("sketch", "moments"),
         f"held-out accuracy {report.get('held_out_accuracy') or 0:.1%}": report.get("held_out_accuracy") is not None,
     }

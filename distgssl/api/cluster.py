@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from distgssl.api.matching import read_known
 from distgssl.api.options import InputOptions, Options, choice, count, need, number
 from distgssl.api.result import Result, dry_run, solve
 from distgssl.api.run import Run, running
@@ -158,7 +159,8 @@ def cluster(
         first = found.report
         if first["left_out"]:
             warn(
-                f"{first['left_out']:,} nodes in {first['small_components']:,} components of under {least:,} nodes get no cluster; --min-component 1 keeps them"
+                f"{first['left_out']:,} nodes in {first['small_components']:,} components of under {least:,} "
+                "nodes get no cluster; --min-component 1 keeps them"
             )
         if (kept := first["components"] - first["small_components"]) >= k:
             warn(f"the graph has {kept:,} components, so the {k} clusters may only tell those apart")
@@ -177,7 +179,8 @@ def cluster(
 
         def describe(report: dict[str, Any]) -> dict[str, Any]:
             run.summary.append(
-                f"{k} clusters of {', '.join(f'{size:,}' for size in report['sizes'][:20])} nodes; normalised cut {report['normalized_cut']:.4g}"
+                f"{k} clusters of {', '.join(f'{size:,}' for size in report['sizes'][:20])} nodes; normalised "
+                f"cut {report['normalized_cut']:.4g}"
             )
             if embedding is not None:
                 vectors.write(embedding)
@@ -216,7 +219,7 @@ def normalized_cut(
     """
     with running("normalized_cut", options, InputOptions) as run:
         how, graph = _teleport(method, damping), run.graph(graph)
-        known = run.known(graph, parts.to_arrow() if isinstance(parts, Result) else parts, bare=True)[0]
+        known = read_known(run, graph, parts.to_arrow() if isinstance(parts, Result) else parts, bare=True)[0]
         arguments = {"method": method, "how": how, "nodes": known.nodes, "codes": known.codes, "k": known.classes}
         work = Work(graph.snapshot, spectral.normalized_cut, arguments, Needs(known.classes + 1, per_node=112))
         return float(run.engine.solve(work, 0).report["normalized_cut"])

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from distgssl.api.classify import several_classes
+from distgssl.api.matching import several_classes
 from distgssl.api.options import Options, count, flag, number
 from distgssl.api.recipes import OWN_OPTIONS, for_graph, make_recipe, read_priors
 from distgssl.api.result import Result, deliver, dry_run
@@ -180,7 +180,8 @@ def evaluate(
             if key in ("method", *grid) and value
         )
         run.summary.append(
-            f"most accurate with {best['labels']:,} labels: {name}, {best['accuracy']:.1%}; always the largest class, {best['majority_baseline']:.1%}"
+            f"most accurate with {best['labels']:,} labels: {name}, {best['accuracy']:.1%}; always the "
+            f"largest class, {best['majority_baseline']:.1%}"
         )
         kinds = {
             key: pa.large_string() if key in ("method", *grid) else pa.int64() if key == "labels" else pa.float64()

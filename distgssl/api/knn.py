@@ -184,7 +184,8 @@ def _source(
         ((found, report["recall"]),) = tasks.map("searching", _approximate, [blocks], k, folder)
         if report["recall"] < 0.9:
             warn(
-                f"the approximate search found only {report['recall']:.0%} of the true neighbours; --no-approximate finds all"
+                f"the approximate search found only {report['recall']:.0%} of the true neighbours; "
+                "--no-approximate finds all"
             )
     else:
         rows = max(block.shape[0] for block in blocks)

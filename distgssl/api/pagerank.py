@@ -4,6 +4,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from distgssl.api.matching import read_known
 from distgssl.api.options import Options, count, number
 from distgssl.api.result import Result, solve
 from distgssl.api.run import running
@@ -72,7 +73,7 @@ def pagerank(
         top = None if top is None else count("top", top)
         graph, known = run.graph(graph), None
         if seeds is not None:
-            nodes = run.known(graph, seeds, bare=True)[0].nodes
+            nodes = read_known(run, graph, seeds, bare=True)[0].nodes
             known = Known(nodes, np.zeros(len(nodes), np.int64), 1)
         warm = read_start(run, graph, warm_start, {"score": "stationary", "stationary": "stationary"})
         arguments = {"how": stationary.Teleport(damping, tol, limit, warm), "seeds": known, "reverse": bool(reverse)}

@@ -182,7 +182,8 @@ def dry_run(run: Run, graph: Graph, work: Work) -> Result:
     for number, rank in enumerate(plan["ranks"], 1):
         size = {name: format_size(value) for name, value in rank.items()}
         run.summary.append(
-            f"process {number}: peak memory {size['peak_memory']} of {size['budget']} (it needs {size['least_budget']}), "
+            f"process {number}: peak memory {size['peak_memory']} of {size['budget']} (it needs "
+            f"{size['least_budget']}), "
             f"scratch {size['scratch']}, traffic per iteration at most {size['traffic_per_iteration']}"
         )
     return deliver(run, Result([], run.report(graph, plan=plan), graph))

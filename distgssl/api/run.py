@@ -18,13 +18,10 @@ from distgssl.base.errors import InputError, ResourceError, StoreError
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import Monitor, active_monitor, warn
 from distgssl.base.version import __version__
-from distgssl.formats import arrow
 from distgssl.formats.edges import open_source
 from distgssl.formats.files import is_path, is_stream, is_utf8
-from distgssl.formats.labels import read_labels
 from distgssl.formats.output import output_kind
 from distgssl.formats.source import ReadOptions, Source
-from distgssl.methods.seeds import Known
 from distgssl.runtime.client import using
 from distgssl.runtime.engine import Engine
 from distgssl.store import generations
@@ -184,34 +181,6 @@ class Run:
         kind = f"{'directed' if graph.directed else 'undirected'}{', weighted' if graph.weighted else ''}"
         links = graph.info().get("undirected_links", graph.edges)
         self.summary.append(f"{graph.nodes:,} nodes and {links:,} edges ({kind})")
-
-    def known(self, graph: Graph, given: Any, ignore: Any = (), bare: bool = False) -> tuple[Known, list[Any]]:
-        """Read labels or seeds and find them in the graph. Returns them, and the classes that some were found of."""
-        labels = read_labels(given, self.locate, self.reading.encoding, ignore, bare, self.options.get("label_column"))
-        self.protect(labels.files)
-        self.summary += labels.notes
-        tasks, what = self.engine.tasks(), "seeds" if bare else "labelled nodes"
-        self.engine.check_visible(graph.snapshot.location / "zarr.json")
-        nodes = graph.snapshot.find(graph.as_stored(labels.nodes), tasks)
-        missing = np.flatnonzero(nodes < 0)
-        if len(missing):
-            examples = ", ".join(repr(name) for name in arrow.take(labels.nodes, missing[:5]).to_pylist())
-            message = f"{len(missing):,} of the {len(nodes):,} {what} in {labels.name} are not in the graph, such as {examples}"
-            if 2 * len(missing) > len(nodes):
-                flipped = graph.snapshot.find(graph.as_stored(arrow.reverse_hosts(arrow.as_text(labels.nodes))), tasks)
-                if 2 * np.count_nonzero(flipped >= 0) > len(nodes):
-                    advice = "write them as www.example.com" if graph.reverse_hosts else "pass --reverse-hosts"
-                    raise InputError(f"{message}. They match with their parts reversed (com.example.www), so {advice}")
-                sample = graph.as_stored(graph.snapshot.names_of(np.arange(min(3, graph.nodes)), tasks)).to_pylist()
-                raise InputError(
-                    f"{message}. The graph's ids look like {', '.join(map(repr, sample))}; ids must match exactly"
-                )
-            warn(message)
-        self.unmatched = len(missing)
-        found = np.flatnonzero(nodes >= 0)
-        found = found[np.argsort(nodes[found])]
-        present, codes = np.unique(labels.codes[found], return_inverse=True)
-        return Known(nodes[found], codes, len(present)), [labels.classes[code] for code in present]
 
     def report(self, graph: Graph | None = None, **entries: Any) -> dict[str, Any]:
         """Return the call's report."""

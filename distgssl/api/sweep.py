@@ -6,6 +6,7 @@ from typing import Any, Unpack
 
 import numpy as np
 
+from distgssl.api.matching import read_known
 from distgssl.api.options import InputOptions, Options, choice, suggestion
 from distgssl.api.recipes import check_gamma, for_graph, make_recipe
 from distgssl.api.result import Result, solve
@@ -67,12 +68,13 @@ def sweep(
     with running("sweep", options) as run:
         fields = make_recipe("lgamma", tol, max_iter, gamma=gamma, mu=mu, diagonal=diagonal)
         graph = run.graph(graph)
-        known, classes = run.known(graph, seeds, ignore_class, bare=True)
+        known, classes = read_known(run, graph, seeds, ignore_class, bare=True)
         if class_ is not None:
             names = [str(kind) for kind in classes]
             if str(class_) not in names:
                 raise InputError(
-                    f"--class {class_}: the seeds in the graph have the classes {', '.join(names[:20])}{suggestion(class_, names)}"
+                    f"--class {class_}: the seeds in the graph have the classes "
+                    f"{', '.join(names[:20])}{suggestion(class_, names)}"
                 )
             code = names.index(str(class_))
             nodes = known.nodes[known.codes == code]
@@ -127,7 +129,7 @@ def conductance(
     with running("conductance", options, InputOptions) as run:
         gammas = [check_gamma(each) for each in np.atleast_1d(gamma).tolist()]
         graph = run.graph(graph)
-        members = run.known(graph, nodes, bare=True)[0].nodes
+        members = read_known(run, graph, nodes, bare=True)[0].nodes
         arguments = {
             "nodes": Known(members, np.zeros(len(members), np.int64), 1),
             "gammas": gammas,
@@ -167,7 +169,7 @@ def estimate_gamma(
     with running("estimate_gamma", options, InputOptions) as run:
         gammas = np.arange(5, max(5, int(5 * check_gamma(most) + 1e-9)) + 1) / 5
         graph = run.graph(graph)
-        known, classes = run.known(graph, seeds, bare=True)
+        known, classes = read_known(run, graph, seeds, bare=True)
         report = run.engine.solve(
             Work(graph.snapshot, estimation.estimate_gamma, {"known": known, "gammas": gammas}, FORM_NEEDS), 0
         ).report

@@ -27,7 +27,7 @@ def _write_part(item: tuple[int, Piece], folder: Location, token: str) -> None:
 
 
 def write_parts(pieces: list[Piece], target: Location, engine: Engine) -> None:
-    """Have the workers write a part each. A local folder appears whole; a remote one is whole once it has ``_SUCCESS``."""
+    """Have workers write the parts. A local folder appears whole; a remote one is whole once it has ``_SUCCESS``."""
 
     token = secrets.token_hex(4)
 

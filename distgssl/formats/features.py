@@ -52,7 +52,8 @@ def _choose(
         if not numeric[i] or (names and len(names[i]) > 1 and is_known("class", names[i])):
             what = "looks like the classes" if numeric[i] else "is not numeric"
             raise InputError(
-                f"{name}: the column {shown!r} {what}; pass --ignore-column {shown}, or --id-column {shown} if it has the names"
+                f"{name}: the column {shown!r} {what}; pass --ignore-column {shown}, or --id-column {shown} "
+                "if it has the names"
             )
     if not columns:
         raise InputError(f"{name}: no columns of features found")

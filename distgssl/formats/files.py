@@ -26,7 +26,7 @@ else:
     from backports.zstd import ZstdError
 
 Locate = Callable[[Any], Location]
-DAMAGE: tuple[type[Exception], ...] = (
+DAMAGE: Any = (
     EOFError,
     OSError,
     UnicodeError,

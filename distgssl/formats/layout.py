@@ -12,8 +12,10 @@ from distgssl.kernels.text import MAX_LINE
 
 _OF_A_NODE = "(node|vertex|page|paper|url|uri|host|domain|user|id|name|label)*"
 KNOWN = {
-    "source": f"(source|src|from|citing|origin|start|parent|follower|sender|u|(node|vertex|id|gene|protein)[1a]){_OF_A_NODE}",
-    "target": f"(target|tgt|dst|dest|destination|to|cited|end|child|followee|receiver|recipient|v|(node|vertex|id|gene|protein)[2b]){_OF_A_NODE}",
+    "source": f"(source|src|from|citing|origin|start|parent|follower|sender|u|"
+    f"(node|vertex|id|gene|protein)[1a]){_OF_A_NODE}",
+    "target": f"(target|tgt|dst|dest|destination|to|cited|end|child|followee|receiver|recipient|v|"
+    f"(node|vertex|id|gene|protein)[2b]){_OF_A_NODE}",
     "weight": "(edge|link)?(weights?|w|wt|strength|count|value)",
     "node": "(node|vertex|page|paper|url|uri|host|domain|site|user|seed|address|id|name)+s?",
     "class": "(class|label|category|topic|subject|group|community|type|tag|y)(id|name|label)?s?",

@@ -107,7 +107,7 @@ def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> t
 def compress(
     keys: Array, weights: Array | None, add: bool, first: int, degree: Array, declared: Array, index: Array, sums: Array
 ) -> tuple[int, int, int]:
-    """Turn sorted keys into sparse rows, adding up repeats or else keeping the greatest. Returns the edges, repeats and self-loops."""
+    """Turn sorted keys into sparse rows, adding up repeats or keeping the greatest. Counts edges, repeats and loops."""
     edges = repeats = loops = 0
     last = ~U(0)
     for e in range(len(keys)):

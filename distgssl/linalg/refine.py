@@ -93,7 +93,7 @@ def refine(
 
 
 def unit_columns(rank: Rank, r: Vector, reduction: Array, dtype: Any, rows: Any = dense.ONES) -> tuple[Vector, Array]:
-    """Copy the open columns of ``rows * r`` for an inner solve, scaled to suit any precision. Returns the scales too."""
+    """Copy the open columns of ``rows * r`` for an inner solve, scaled to suit any precision. Returns the scales."""
     sizes = np.sqrt(rank.sum(dense.dot, r, r)) * (reduction < 1)
     out = rank.vector(r.columns, dtype, hot=True)
     rank.each(dense.scale, out, r, rows, ratio(np.ones(1), sizes))

@@ -114,6 +114,7 @@ class PLaplacian:
         rest = rank.sum(lambda f, pi: dense.dot(x := f - along * np.sqrt(pi), x), f, self.walk.pi)
         if ((np.sqrt(rest) < 1e-2 * abs(along)) & (sizes > 0)).any():
             raise InputError(
-                f"with p = {self.p:g} and alpha = {1 / (1 + self.mu):g} the solution has collapsed to a multiple of √π, "
+                f"with p = {self.p:g} and alpha = {1 / (1 + self.mu):g} the solution has collapsed to a "
+                "multiple of √π, "
                 "which tells no classes apart; lower --alpha or raise --p"
             )

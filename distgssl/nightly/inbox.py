@@ -80,11 +80,13 @@ def find_pending(inbox: Location, journal: dict[str, Any], needs_marker: bool) -
         if night.name in applied:
             if changed := [name for name, size in night.sizes.items() if applied[night.name].get(name) != size]:
                 raise InputError(
-                    f"{inbox / changed[0]} came or changed after {night.name} was applied; put its changes under a later name"
+                    f"{inbox / changed[0]} came or changed after {night.name} was applied; put its changes "
+                    "under a later name"
                 )
         elif "last" in journal and order(night.name) <= order(journal["last"]):
             raise InputError(
-                f"{inbox}: {night.name} came after the later {journal['last']} was applied; give it a later name, or remove it"
+                f"{inbox}: {night.name} came after the later {journal['last']} was applied; give it a later "
+                "name, or remove it"
             )
         else:
             new.append(night)

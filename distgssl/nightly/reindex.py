@@ -8,48 +8,27 @@ import contextlib
 import hashlib
 import json
 import os
-from functools import partial
 from typing import Any, Unpack
 
-import numpy as np
-
-from distgssl.api.classify import classify
 from distgssl.api.graph import Graph
 from distgssl.api.options import RunOptions
 from distgssl.api.run import Run, running, write_json
-from distgssl.api.tables import View
 from distgssl.api.updates import apply_steps
-from distgssl.api.warm import match_earlier
-from distgssl.api.writing import write_table
 from distgssl.base.display import now
 from distgssl.base.errors import HeldBackError, InputError, StoreError
 from distgssl.base.location import PathLike
 from distgssl.base.monitor import warn
 from distgssl.formats.files import expand
-from distgssl.nightly.changes import CODE, Comparison, state_piece
 from distgssl.nightly.inbox import Pending, find_pending
 from distgssl.nightly.job import JobFile, read_job
 from distgssl.nightly.lease import holder, leased
+from distgssl.nightly.runs import FORMAT_VERSION, write_run
 from distgssl.store import generations
 from distgssl.store.manifest import Generation, digest
 from distgssl.store.snapshot import Snapshot
 
-FORMAT_VERSION = 1
 SHAPING = ("undirected", "weights", "source", "target")
 """Reading options that change what the stored graph means."""
-
-
-def _objections(job: JobFile, last: dict[str, Any], graph: Graph, flipped: float, kept: int) -> list[str]:
-    """Say what the guards have against a run, given the share of labels that flipped and the nodes that stayed."""
-    reasons = (
-        [f"{flipped:.1%} of the labels flipped, and max_flipped is {job.max_flipped:g}"]
-        if flipped > job.max_flipped
-        else []
-    )
-    for what, before, after in (("nodes that stay", last["nodes"], kept), ("edges", last["edges"], graph.edges)):
-        if after < (1 - job.max_shrink) * before:
-            reasons.append(f"the {what} fell from {before:,} to {after:,}, and max_shrink is {job.max_shrink:g}")
-    return reasons
 
 
 class _Nightly:
@@ -109,7 +88,9 @@ class _Nightly:
         lines = {
             "state": state,
             "published": current
-            and f"{current['folder']} at {current['published']}: {current['nodes']:,} nodes, {current['edges']:,} edges",
+            and (
+                f"{current['folder']} at {current['published']}: {current['nodes']:,} nodes, {current['edges']:,} edges"
+            ),
             "pending": ", ".join(names) or (stale and not held and "the store, labels or options changed"),
             "waiting to be complete": ", ".join(pending.waiting),
             "held back": held and f"{held['folder']}: {'; '.join(held['reasons'])}",
@@ -157,94 +138,11 @@ class _Nightly:
         if latest is None:
             waiting = f"; {pending.waiting[0]} waits for {pending.waiting[0]}.done" if pending.waiting else ""
             raise InputError(
-                f"{self.store} does not exist, and {run.locate(self.job.inbox)} has no NAME.full crawl to make it from{waiting}"
+                f"{self.store} does not exist, and {run.locate(self.job.inbox)} has no NAME.full crawl to "
+                f"make it from{waiting}"
             )
         snapshot = Snapshot(self.store, latest)
         return apply_steps(run, snapshot, steps, journal) if steps else snapshot
-
-    def compute(self, graph: Graph, current: dict[str, Any] | None, identity: str) -> dict[str, Any]:
-        """Classify, and write a run that is not yet published. Returns its record."""
-        run, job, engine = self.run, self.job, self.run.engine
-        number = current["run"] + 1 if current else 1
-        name = f"runs/{number:08d}"
-        (self.output / "held.json").remove()
-        (self.output / name).remove()
-        earlier, options = None, dict(job.classify)
-        if current:
-            wanted = (
-                [CODE, "stationary", *(f"score_{kind}" for kind in current["classes"])] if job.warm_start else [CODE]
-            )
-            earlier = match_earlier(run, graph, self.output / current["folder"] / "state.parquet", wanted)
-        shown, least = options.pop("scores", False), options.pop("min_confidence", 0)
-        warm = earlier if earlier and len(earlier.columns) > 1 else None
-        result = classify(
-            graph,
-            job.labels,
-            scores=shown or job.warm_start,
-            warm_start=warm,
-            min_confidence=least,
-            encoding=run.reading.encoding,
-            **options,
-        )
-        classes, columns, state = result.report["classes"], result.columns, result.state.columns if result.state else {}
-        ids = graph.snapshot.generation.ids
-        comparison = Comparison(
-            graph,
-            earlier,
-            current["classes"] if current else [],
-            classes,
-            ids == "integer" == (current or {"ids": ids})["ids"],
-        )
-        had, flipped, gained = np.sum(
-            engine.tasks().map("comparing", comparison.count, [columns.only(p) for p in columns.parts]), axis=0
-        ).tolist()
-        scores = {heading: column for heading, column in state.items() if shown and heading != "stationary"}
-        textual = any("id" not in part.arrays for part in graph.snapshot.partitions)
-        tables: dict[str, Any] = {
-            f"labels.{job.format}": result.pieces(
-                View({"label": "label", "confidence": "confidence", **scores}, "label", classes, min_confidence=least)
-            ),
-            f"changes.{job.format}": comparison.pieces(columns),
-            "state.parquet": [
-                partial(state_piece, piece, textual)
-                for piece in result.pieces(View({CODE: "label", **(state if job.warm_start else {})}, raw_names=True))
-            ],
-        }
-        for file, pieces in tables.items():
-            write_table(pieces, self.output / name / file, False, engine)
-        reasons = (
-            _objections(job, current, graph, flipped / max(1, had), earlier.matched) if current and earlier else []
-        )
-        gone = current["nodes"] - earlier.matched if current and earlier else 0
-        run.summary += [
-            *result.report["summary"][1:],
-            f"{flipped:,} labels flipped, {gained:,} nodes gained one, and {gone:,} nodes are gone",
-        ]
-        changes = {"flipped": flipped, "flipped_share": flipped / max(1, had), "gained": gained, "nodes_gone": gone}
-        write_json(
-            self.output / name / "report.json",
-            run.report(graph, run=number, changes=changes, guards=reasons, classify=result.report),
-        )
-        files = {
-            kind: f"{name}/{kind}.{ending}"
-            for kind, ending in (("labels", job.format), ("changes", job.format), ("report", "json"))
-        }
-        counts = {
-            "generation": graph.generation,
-            "nodes": graph.nodes,
-            "edges": graph.edges,
-            "ids": ids,
-            "classes": classes,
-        }
-        return {
-            "format_version": FORMAT_VERSION,
-            "run": number,
-            "folder": name,
-            **files,
-            **counts,
-            "identity": identity,
-            "reasons": reasons,
-        }
 
     def tidy(self, current: dict[str, Any]) -> None:
         """Do what follows publishing. A run that was killed just then leaves it to the next."""
@@ -274,9 +172,8 @@ class _Nightly:
                 )
             expand(run.locate(self.job.labels))  # before anything is changed
             if pending.waiting:
-                warn(
-                    f"{', '.join(pending.waiting)} must wait until {pending.waiting[0]} is complete{f' ({pending.waiting[0]}.done)' * self.job.needs_marker}"
-                )
+                marker = f" ({pending.waiting[0]}.done)" if self.job.needs_marker else ""
+                warn(f"{', '.join(pending.waiting)} must wait until {pending.waiting[0]} is complete{marker}")
             run.summary += [f"applying {', '.join(night.name for night in pending.nights)}"] if pending.nights else []
             graph = Graph(self.update(pending), reverse_hosts=run.reading.reverse_hosts)
             identity, outcome = self.identity(graph.snapshot.generation), "published"
@@ -286,12 +183,17 @@ class _Nightly:
             else:
                 guards = [self.job.max_flipped, self.job.max_shrink]
                 same = held and (held["identity"], held["guards"]) == (identity, guards)
-                current = held if held and same else {**self.compute(graph, current, identity), "guards": guards}
+                current = (
+                    held
+                    if held and same
+                    else {**write_run(run, self.job, self.output, graph, current, identity), "guards": guards}
+                )
                 check_lease()
                 if current["reasons"] and not accept:
                     write_json(self.output / "held.json", current)
                     raise HeldBackError(
-                        f"held back, and the last results stay: {'; '.join(current['reasons'])}. Look at {self.output / current['changes']}, and pass --accept to publish it"
+                        f"held back, and the last results stay: {'; '.join(current['reasons'])}. Look at "
+                        f"{self.output / current['changes']}, and pass --accept to publish it"
                     )
                 write_json(self.output / "current.json", current := {**current, "published": now()})
                 run.summary.append(f"published {self.output / current['folder']}")

@@ -7,6 +7,7 @@ Rows are saved by node number, so any number of ranks can resume.
 
 import contextlib
 import json
+import re
 import secrets
 import time
 from collections import Counter
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from distgssl.runtime.rank import Rank
 
 T = TypeVar("T")
+ABANDONED_SECONDS = 7 * 86400
 
 
 class Loop(SimpleNamespace):
@@ -52,6 +54,15 @@ def latest(folder: Location) -> dict[str, Any] | None:
             if digest(index["content"]) == index["sha256"]:
                 return index["content"]
     return None
+
+
+def remove_abandoned(root: Location) -> None:
+    """Delete the checkpoints of jobs that failed a week ago, and that nobody has run since."""
+    for job in root.children():
+        if re.fullmatch("checkpoint-[0-9a-f]{32}", job):
+            names = (root / job).children()
+            if names and names[-1] < f"{time.time_ns() - ABANDONED_SECONDS * 10**9:020d}":
+                (root / job).remove()
 
 
 class Checkpoints:

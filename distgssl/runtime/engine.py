@@ -14,7 +14,7 @@ from distgssl.base.monitor import Monitor, active_monitor, monitor
 from distgssl.base.sizes import GB, MB
 from distgssl.base.workspace import Workspace, default_scratch
 from distgssl.runtime import shard
-from distgssl.runtime.checkpoint import latest
+from distgssl.runtime.checkpoint import latest, remove_abandoned
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.plan import Host, Plan, make_plan
 from distgssl.runtime.settings import (
@@ -206,6 +206,7 @@ class Engine:
             report, columns = self.run(launch)
             failure.pop_all()
         checkpoints.remove()
+        remove_abandoned(root)
         return Outcome(report, columns, workspace)
 
     def run(self, launch: Callable[[int], Launch]) -> tuple[dict[str, Any], Columns]:

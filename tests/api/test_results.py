@@ -83,16 +83,17 @@ def test_a_warm_start_is_matched_by_name(tmp_path, method):
     w, truth = oracles.communities([60, 60], 0)
     links = [(f"n{u}", f"n{v}") for u, v in zip(*w.nonzero())]
     labels = {f"n{node}": "xy"[truth[node]] for node in (0, 1, 70, 71)}
-    earlier = dg.classify(links, labels, method=method, scores=True, output=tmp_path / "r.parquet")
+    setting = {"method": method, **({"mu": 0.1} if method == "lgamma" else {})}
+    earlier = dg.classify(links, labels, **setting, scores=True, output=tmp_path / "r.parquet")
     graph = dg.ingest([*links, ("a", "n5")], partitions=3)
     for later in (labels, {**labels, "n30": "b"}):
-        cold = dg.classify(graph, later, method=method, scores=True)
+        cold = dg.classify(graph, later, **setting, scores=True)
         for start in (earlier, tmp_path / "r.parquet"):
-            warm = dg.classify(graph, later, method=method, scores=True, warm_start=start)
+            warm = dg.classify(graph, later, **setting, scores=True, warm_start=start)
             assert oracles.scores_of(warm) == pytest.approx(
                 oracles.scores_of(cold), abs=1e-2 if method == "auto" else 1e-5
             )
-    again = dg.classify(links, labels, method=method, warm_start=earlier)
+    again = dg.classify(links, labels, **setting, warm_start=earlier)
     assert again.report["passes"] < earlier.report["passes"]
 
 

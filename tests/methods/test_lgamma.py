@@ -151,7 +151,7 @@ def test_a_hopeless_run_is_refused_at_once():
         (np.ones(2 * n - 2), (np.tile(np.arange(1, n), 2), np.r_[np.zeros(n - 1, int), np.arange(n - 1)])), (n, n)
     )
     with pytest.raises(dg.InputError, match=r"passes.*--gamma 2.*normalized"):
-        lgamma(star, {1: 0, 999: 1}, gamma=2.5)
+        lgamma(star, {1: 0, 999: 1}, gamma=4.5, mu=1e-10)
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,10 @@ from distgssl.base.sizes import parse_size
 from tests.conftest import COMMAND, command
 
 pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("memory")]
-WATCHER = "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); print(resource.getrusage(-1).ru_maxrss)"
+WATCHER = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True); "
+    "print(resource.getrusage(-1).ru_maxrss)"
+)
 
 
 def peak(*arguments, program=COMMAND):
@@ -73,7 +76,10 @@ def test_the_size_that_a_refusal_names_is_enough(big, job):
 
 
 def test_from_python_the_budget_covers_what_the_job_adds(big):
-    script = "import sys, numpy, distgssl as dg; held = numpy.ones(10**8); dg.pagerank(sys.argv[1], memory=sys.argv[2]) if sys.argv[2] else 0"
+    script = (
+        "import sys, numpy, distgssl as dg; held = numpy.ones(10**8); dg.pagerank(sys.argv[1], "
+        "memory=sys.argv[2]) if sys.argv[2] else 0"
+    )
     before, after = (peak(big / "s.zarr", memory, program=[sys.executable, "-c", script]) for memory in ("", "600MB"))
     assert after - before < 600e6
 
