@@ -43,6 +43,7 @@ METHODS = {
     "lgamma, γ = 2": {"gamma": 2, "mu": 0.01},
     "auto": {},
 }
+COSTLY = ("p-laplacian", "lgamma, γ = 0.5")
 
 
 def write_tsv(table, path):
@@ -81,7 +82,7 @@ class Bench:
     def __call__(self, job, call, command=None, theirs=None):
         """Time a row. The first call loads blocks and kernels; it is the only one if it is long."""
         first = timed(call)[0]
-        python = first if first > 8 else timed(call, 1 if first > 1 else 3)[0]
+        python = first if first > 3 else timed(call, 1 if first > 1 else 3)[0]
         seconds, peak = measured([*COMMAND, *command, "-q"]) if command else ("", 0)
         workers = self.with_workers(call) if self.with_workers and command else ""
         peer_seconds = timed(theirs, 1 if python > 0.3 else 2)[0] if theirs else ""
@@ -127,6 +128,9 @@ class Bench:
         w, codes, folder = self.w, self.codes, self.folder
         for name, options in METHODS.items():
             method = name.partition(",")[0]
+            if name in COSTLY and len(codes) > 10_000:
+                row(self.name, f"classify, {name}", "not run: it takes minutes", *[""] * 5)
+                continue
             report = (
                 dg.classify(self.graph, self.labels, method=method, **options).report
                 if options.get("gamma") == 0.5
@@ -185,7 +189,7 @@ class Bench:
 
 def main():
     args = arguments(
-        __doc__, small=3000, medium=60_000, large=600_000, sizes="small,medium,large", shapes=",".join(SHAPES)
+        __doc__, small=3000, medium=30_000, large=300_000, sizes="small,medium,large", shapes=",".join(SHAPES)
     )
     print(hardware())
     header("Input", "Job", "Python, s", "On two workers, s", "Command, s", "Peak, GB", "Peer, s", "Peer / Python")
@@ -203,7 +207,7 @@ def main():
         def with_workers(call):
             with dg.connect(client):
                 first = timed(call)[0]
-                return first if first > 4 else timed(call)[0]
+                return first if first > 2 else timed(call)[0]
 
         for size in args.sizes.split(","):
             for shape in args.shapes.split(",") if size == "large" else ["plain"]:

@@ -14,7 +14,7 @@ from distgssl.base.monitor import Monitor, active_monitor
 def sizes(args, folder):
     header("Edges", "Nodes", "Ingest, s", "Peak, GB", "Classify, s", "Peak, GB", "ns an edge")
     for nodes in (args.nodes // 10, args.nodes):
-        files = crawl(folder, f"scale-{nodes}", nodes, degree=19.5, classes=args.classes, format=args.format)
+        files = crawl(folder, f"scale-{nodes}", nodes, degree=20, classes=args.classes, format=args.format)
         budget = ["--memory", args.memory, "--scratch", folder / "scratch"]
         ingest = measured([*COMMAND, "ingest", files / "edges", "-o", files / "s.zarr", *budget])
         shutil.rmtree(files / "edges")
