@@ -21,7 +21,10 @@ def test_a_weighted_store_with_patches_and_removed_declared_and_appended_nodes(f
     assert dg.verify(folder / "text.zarr")["generations"] == [1, 2]
     assert edge_set(dg.open_graph(folder / "text.zarr", 1))[0] == RING
     graph = dg.open_graph(folder / "text.zarr")
-    expected = {link: weight for link, weight in RING.items() if "n5" not in link} | {("n0", "n1"): 0.5, ("é", "n9"): 2.0}
+    expected = {link: weight for link, weight in RING.items() if "n5" not in link} | {
+        ("n0", "n1"): 0.5,
+        ("é", "n9"): 2.0,
+    }
     assert edge_set(graph) == (expected, {f"n{i}" for i in range(60)} - {"n5"} | {"é", "alone"})
     arrays = {name for part in graph.snapshot.partitions for name in part.arrays}
     assert {"out.patch", "in.patch_weight", "removed", "declared", "name.text"} <= arrays
