@@ -5,6 +5,7 @@ import shutil
 import time
 
 import numpy as np
+import scipy.sparse as sp
 from harness import COMMAND, arguments, crawl, hardware, header, measured, row, scratch
 
 import distgssl as dg
@@ -90,18 +91,17 @@ def workers(args, folder):
 
 
 def steadiness(args, folder):
-    files = crawl(folder, "small", 300_000)
-    graph, seen = dg.ingest(files / "edges"), []
+    graph, seen = dg.ingest(sp.eye_array(1_000_000, k=1)), []  # a path, on which a solve takes long
     with dg.connect(workers=2) as client:
         scheduler = client.dask.cluster.scheduler
 
         def listen(progress):
-            if progress.stage.startswith("L^") and progress.detail:
+            if progress.stage == "classifying":
                 seen.append((int(progress.detail.split()[1].rstrip(",")), time.perf_counter(), len(scheduler.tasks)))
 
         active_monitor.set(Monitor(listen))
         try:
-            dg.classify(graph, files / "labels.tsv", method="lgamma", gamma=3, mu=1e-8, max_iter=520)
+            dg.classify(graph, {10_000: 0, 900_000: 1}, alpha=1 - 1e-9, preconditioner="jacobi", max_iter=520)
         except dg.ConvergenceError:
             active_monitor.set(None)
     iterations, times, tasks = np.array(seen).T

@@ -79,3 +79,12 @@ def bucket(s3_options):
     location = dg.Location(f"s3://test-{os.urandom(6).hex()}", **s3_options)
     location.fs.call_s3("create_bucket", Bucket=location.path)
     return location
+
+
+@pytest.fixture(scope="session")
+def chain(tmp_path_factory):
+    """A folder with a store of one long path and its labels. With α near one, a solve on it takes long."""
+    folder = tmp_path_factory.mktemp("chain")
+    dg.ingest([(i, i + 1) for i in range(120_000)], folder / "store.zarr", partitions=6)
+    (folder / "labels.tsv").write_text("".join(f"{i * 7001}\tclass{i % 3}\n" for i in range(17)))
+    return folder

@@ -88,7 +88,7 @@ def theta(
 
     Examples
     --------
-    >>> theta([(0, 1), (1, 0)]) @ [1.0, 0.0]
+    >>> (theta([(0, 1), (1, 0)]) @ [1.0, 0.0]).round(9) + 0
     array([0., 1.])
     """
     with running("theta", options, InputOptions) as run:

@@ -9,7 +9,7 @@ from tests.conftest import command
 from tests.methods.test_walks import forward_only
 
 pytestmark = pytest.mark.xdist_group("cluster")
-ENDLESS = {"method": "lgamma", "gamma": 3, "mu": 1e-9, "max_iter": 10**7}
+ENDLESS = {"alpha": 1 - 1e-9, "preconditioner": "jacobi", "max_iter": 10**7}
 
 
 @pytest.fixture(scope="module")
@@ -96,10 +96,10 @@ def test_the_current_dask_client_is_used(cluster, small):
 
 
 @pytest.mark.parametrize("on_cluster", [False, True])
-def test_progress_sharing_and_cancelling(cluster, crawl, small, on_cluster):
+def test_progress_sharing_and_cancelling(cluster, chain, small, on_cluster):
     with dg.connect(cluster.address if on_cluster else None) as client:
-        job = client.submit(dg.classify, crawl / "store.zarr", crawl / "labels.tsv", **ENDLESS)
-        until(lambda: "iteration" in job.progress.detail)
+        job = client.submit(dg.classify, chain / "store.zarr", chain / "labels.tsv", **ENDLESS)
+        until(lambda: job.progress.stage == "classifying")
         other = client.submit(dg.classify, *small)
         assert other.result(120).report["iterations"] > 0 and other.status == "finished"
         assert job.status == "running" and job.cancel() and job.status == "cancelled"
@@ -108,13 +108,14 @@ def test_progress_sharing_and_cancelling(cluster, crawl, small, on_cluster):
         until(cluster.idle, 20)
 
 
-def test_the_scheduler_holds_one_task_a_worker_however_long_the_solve(cluster, crawl):
+def test_the_scheduler_holds_one_task_a_worker_however_long_the_solve(cluster, chain):
     with dg.connect(cluster.address) as client:
-        job = client.submit(dg.classify, crawl / "store.zarr", crawl / "labels.tsv", **ENDLESS)
+        job = client.submit(dg.classify, chain / "store.zarr", chain / "labels.tsv", **ENDLESS)
         for iteration in (10, 500):
             until(
                 lambda: (
-                    "iteration" in (detail := job.progress.detail) and int(detail.split()[1].rstrip(",")) > iteration
+                    (progress := job.progress).stage == "classifying"
+                    and int(progress.detail.split()[1].rstrip(",")) > iteration
                 )
             )
             assert cluster.tasks() == 3

@@ -14,13 +14,13 @@ from tests.clusters import Cluster, free_port, started, until
 from tests.conftest import COMMAND, ROOT, command
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::distgssl.DistgsslWarning")]
-LONG = {"method": "lgamma", "gamma": 3, "mu": 0.02}
+LONG = {"alpha": 0.99998, "preconditioner": "jacobi"}
 FLAGS = [part for name, value in LONG.items() for part in (f"--{name}", value)]
 
 
 @pytest.fixture(scope="module")
-def expected(crawl):
-    return dg.classify(crawl / "store.zarr", crawl / "labels.tsv", **LONG, output=crawl / "expected.tsv").to_arrow()
+def expected(chain):
+    return dg.classify(chain / "store.zarr", chain / "labels.tsv", **LONG, output=chain / "expected.tsv").to_arrow()
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +35,12 @@ def checkpointed(folder):
 
 
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])
-def test_a_solve_carries_on_without_a_worker(crawl, tmp_path, expected, harm):
+def test_a_solve_carries_on_without_a_worker(chain, tmp_path, expected, harm):
     with (
         Cluster(tmp_path, 3) as cluster,
         dg.connect(cluster.address, work_dir=tmp_path / "work", checkpoint_every=0.5, worker_timeout=6) as client,
     ):
-        job = client.submit(dg.classify, crawl / "store.zarr", crawl / "labels.tsv", **LONG)
+        job = client.submit(dg.classify, chain / "store.zarr", chain / "labels.tsv", **LONG)
         until(lambda: checkpointed(tmp_path / "work"))
         cluster.workers[0].send_signal(harm)
         result = job.result(200)
@@ -49,12 +49,12 @@ def test_a_solve_carries_on_without_a_worker(crawl, tmp_path, expected, harm):
     assert result.to_arrow().equals(expected)
 
 
-def test_losing_every_worker_is_an_error_and_no_hang(crawl, tmp_path):
+def test_losing_every_worker_is_an_error_and_no_hang(chain, tmp_path):
     with (
         Cluster(tmp_path, 1) as cluster,
         dg.connect(cluster.address, work_dir=tmp_path / "work", checkpoint_every=0.2, worker_timeout=4) as client,
     ):
-        job = client.submit(dg.classify, crawl / "store.zarr", crawl / "labels.tsv", **{**LONG, "mu": 1e-8})
+        job = client.submit(dg.classify, chain / "store.zarr", chain / "labels.tsv", **{**LONG, "alpha": 1 - 1e-9})
         until(lambda: checkpointed(tmp_path / "work"))
         cluster.workers[0].kill()
         with pytest.raises(dg.ClusterError, match="no workers"):
@@ -75,8 +75,8 @@ def test_an_ingest_carries_on_without_a_worker(large, tmp_path, stage, harm):
 
 
 @pytest.mark.parametrize("victim", ["client", "scheduler", "laptop"])
-def test_the_same_command_resumes(crawl, tmp_path, expected, victim):
-    arguments = ["classify", crawl / "store.zarr", crawl / "labels.tsv", *FLAGS, "--work-dir", tmp_path / "work"]
+def test_the_same_command_resumes(chain, tmp_path, expected, victim):
+    arguments = ["classify", chain / "store.zarr", chain / "labels.tsv", *FLAGS, "--work-dir", tmp_path / "work"]
     arguments += [
         "--checkpoint-every",
         0.2,
@@ -101,7 +101,7 @@ def test_the_same_command_resumes(crawl, tmp_path, expected, victim):
             until(cluster.idle, 30)
         assert command(*arguments, *where).returncode == 0
     assert json.loads((tmp_path / "r.json").read_text())["run"]["resumed"]
-    assert (tmp_path / "o.tsv").read_bytes() == (crawl / "expected.tsv").read_bytes()
+    assert (tmp_path / "o.tsv").read_bytes() == (chain / "expected.tsv").read_bytes()
     assert not list((tmp_path / "work").iterdir())
 
 
