@@ -31,7 +31,9 @@ def create_numbered(folder: Location, number: int, name: str, data: bytes) -> bo
     if not folder.is_local:
         try:
             target.fs.pipe_file((target / name).path, data, mode="create")
-        except FileExistsError:
+        except OSError:  # servers word a failed condition differently, so look at what is there
+            if not (target / name).exists():
+                raise
             return (target / name).read() == data  # a request that was retried meets its own object
         return True
     with Workspace(folder) as draft:
