@@ -57,7 +57,7 @@ def _lock(folder: Location) -> Any:
 
 
 def _remove(folder: Location, lock: Any) -> None:
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(Exception):  # storage that is out of reach has its own kinds of error
         if lock is None:
             folder.remove()
         else:

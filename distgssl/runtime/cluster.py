@@ -117,7 +117,10 @@ class ClusterEngine(Engine):
                 raise _WorkerLostError from error
             raise
         finally:
-            pending.cancel()
+            # It ends once its tasks are released, and cancelling it sooner makes Dask log errors.
+            if not pending.done() and self.client.status == "running":
+                loop = self.client.loop.asyncio_loop
+                loop.call_soon_threadsafe(loop.call_later, 30, pending.cancel)
 
     def _persist(self, call: Callable[[], Awaitable[T]]) -> T:
         """Wait for a call that can simply be made again when a worker leaves."""
