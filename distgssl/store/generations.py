@@ -50,7 +50,10 @@ def create_numbered(folder: Location, number: int, name: str, data: bytes) -> bo
 
 def numbered(folder: Location) -> list[int]:
     """Return the numbers in a folder, in order."""
-    return [int(name) for name in folder.children() if len(name) == 8 and name.isdecimal()]
+    names = folder.children()
+    if names and not folder.is_local:  # some servers go on listing a folder whose objects are gone
+        names = sorted({path.removeprefix(folder.path).split("/")[1] for path in folder.fs.find(folder.path)})
+    return [int(name) for name in names if len(name) == 8 and name.isdecimal()]
 
 
 def numbers(store: Location) -> list[int]:
