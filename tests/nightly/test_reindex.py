@@ -220,9 +220,9 @@ STAGES = [
     "store.update:write_arrays:1",
     "store.generations:publish:1",  # after the update
     "methods.labelling:add_scores:1",
-    "nightly.reindex:write_table:1",
-    "nightly.reindex:write_json:1",  # everything is written, and nothing published
-    "nightly.reindex:write_json:2",  # published, and not yet tidied
+    "nightly.runs:write_table:1",
+    "nightly.runs:write_json:1",  # everything is written, and nothing published
+    "nightly.reindex:write_json:1",  # published, and not yet tidied
 ]
 
 

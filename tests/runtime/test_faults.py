@@ -129,7 +129,9 @@ def test_a_disk_that_really_fills(large, tmp_path):
     def limit():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2 << 20, 2 << 20))
 
-    done = command("ingest", large[0], "-o", tmp_path / "s.zarr", "--scratch", tmp_path, preexec_fn=limit)
+    done = command(
+        "ingest", large[0], "-o", tmp_path / "s.zarr", "--scratch", tmp_path, "--memory", "550MB", preexec_fn=limit
+    )
     assert done.returncode == 2 and "disk is full" in done.stderr and not list(tmp_path.iterdir())
 
 
