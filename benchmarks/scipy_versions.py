@@ -102,37 +102,67 @@ def laplacian(w):
     return (sp.diags_array(links.sum(axis=1)) - links).tocsr()
 
 
-def chebyshev(lap, function, low, top, degree):
-    """Return the product with a function of the Laplacian, by Clenshaw's recurrence."""
-    c = np.polynomial.Chebyshev.interpolate(function, degree, [low, top]).coef
-    twice = (4 / (top - low) * lap - 2 * (top + low) / (top - low) * sp.eye_array(lap.shape[0])).tocsr()
+def fractional(lap, m, b, gamma, poles, weights, tol):
+    """Solve for one class on our augmented system, with our fractions and preconditioner. Each row is a layer.
 
-    def times(x):
-        newer, older = c[-1] * x, 0
-        for coefficient in c[-2:0:-1]:
-            step = twice @ newer
-            step -= older
-            step += coefficient * x
-            newer, older = step, newer
-        return twice @ newer / 2 - older + c[0] * x
+    That is many times faster here too than a polynomial inside CG.
+    """
+    t, w, d = np.array(poles)[:, None], np.array(weights[1:])[:, None], lap.diagonal()
+    coupling, own = (-w, w * (d / t + 1)) if gamma < 1 else (w * d, -w * (d + t))
+    pivot = weights[0] * d + (w * d ** np.ceil(gamma) / (d + t)).sum(axis=0) + (1 if gamma < 1 else 3) * m
+    shares, inverse = coupling / own, 1 / own
+    r, q, z, spare = np.zeros((4, len(t) + 1, len(b)))
 
-    return times
+    def multiply(p):
+        for j, layer in enumerate(p):
+            q[j] = lap @ layer
+        if gamma < 1:
+            flow = np.multiply(np.subtract(p[0], p[1:], out=spare[1:]), w, out=spare[1:])
+            top = weights[0] * q[0] + flow.sum(axis=0)
+            q[1:] *= w / t
+            q[1:] -= flow
+        else:
+            top = np.array(weights) @ q
+            q[1:] += np.multiply(t, p[1:], out=spare[1:])
+            q[1:] -= q[0]
+            q[1:] *= -w
+        q[0] = top + m * p[0]
+
+    def precondition():
+        means = r.mean(axis=1, keepdims=True)
+        z[0] = (r[0] - np.einsum("jn,jn->n", shares, r[1:])) / pivot
+        np.multiply(r[1:], inverse, out=z[1:])
+        z[1:] -= np.multiply(shares, z[0], out=spare[1:])
+        top = (means.sum(axis=0) if gamma < 1 else means[0]) / m.mean()
+        z[:] += np.vstack([top, top + means[1:] / w if gamma < 1 else -means[1:] / (w * t)])
+        return np.vdot(r, z)
+
+    r[0], x = b, np.zeros(len(b))
+    inner, p = precondition(), z.copy()
+    while np.vdot(r, r) > tol**2 * (b @ b):
+        multiply(p)
+        step = inner / np.vdot(p, q)
+        x += step * p[0]
+        q *= step
+        r -= q
+        last, inner = inner, precondition()
+        p *= inner / last
+        p += z
+    return x
 
 
 def lgamma(w, codes, gamma, mu, tol=1e-7, report=None):
-    """Matrix-free CG for γ ≤ 2. A fractional γ gets the polynomial and preconditioner that our `report` names."""
-    lap, precondition = laplacian(w), None
+    """Matrix-free Jacobi-CG for γ = 1 and 2. Other powers take the fractions that our `report` names."""
+    lap = laplacian(w)
     d = lap.diagonal()
     diagonal = d**gamma if gamma <= 1 else d ** (2 - gamma) * lap.multiply(lap).sum(axis=1) ** (gamma - 1)
-    unit = np.where(d > 0, inverse_root(diagonal), 1)[:, None]
-    rest = lap.dot if gamma == 2 else np.asarray
+    diagonal = np.where(d > 0, diagonal, 1)
     if gamma % 1:
-        rest = chebyshev(lap, lambda x: x ** (gamma - 1), *report["interval"], report["degree"] - 1)
-        if degree := report.get("preconditioner_degree"):
-            knee = (mu * np.exp(-2 * np.log(unit).mean())) ** (1 / gamma)
-            inverse = chebyshev(lap, lambda x: (1 + x / knee) ** -gamma, 0, report["interval"][1], degree)
-            precondition = lambda r: inverse(r / unit) / unit  # noqa: E731
-    return cg(lambda p: unit * (lap @ rest(unit * p)) + mu * p, mu * unit * one_hot(codes), tol, precondition) / unit
+        m = mu * np.maximum(diagonal, 1e-9)
+        columns = [fractional(lap, m, mu * y, gamma, **report["fractions"], tol=tol) for y in one_hot(codes).T]
+        return np.column_stack(columns) * diagonal[:, None]
+    unit, rest = inverse_root(diagonal)[:, None], lap.dot if gamma == 2 else np.asarray
+    return cg(lambda p: unit * (lap @ rest(unit * p)) + mu * p, mu * unit * one_hot(codes), tol) / unit
 
 
 def scores(w, codes, method, report, gamma=None, mu=None):

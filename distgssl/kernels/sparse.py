@@ -76,6 +76,29 @@ def laplacian_step(
 
 
 @kernel
+def take_band(x: Array, band: int, out: Array, w: Width) -> None:
+    """Copy out the `band`-th group of as many columns as `out` has."""
+    bands = x.shape[1] // len(w)
+    for u in range(len(out)):
+        store(out, u, load(x, bands * u + band, w))
+
+
+@kernel
+def laplacian_band(
+    starts: Array, index: Array, values: Array | None, x: Array, first: int, band: int, out: Array, w: Width
+) -> None:
+    """Write ``(D − W) x`` to such a group of the columns of `out`, from differences, so that constants give zero."""
+    bands, last = out.shape[1] // len(w), U(len(index) - 1)
+    for u in range(len(out)):
+        own, total = load(x, first + u, w), zeros(x, w)
+        for e in range(starts[u], starts[u + 1]):
+            prefetch(x, index[min(e + U(AHEAD), last)], w)
+            difference = own - load(x, index[e], w)
+            total = total + difference if values is None else fma(values[e], difference, total)
+        store(out, bands * u + band, total)
+
+
+@kernel
 def merge_greatest(
     a_starts: Array,
     a_index: Array,

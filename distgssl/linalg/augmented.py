@@ -1,8 +1,9 @@
-"""Solving ``(L² + m) x = b`` through the larger system ``[[m, L], [L, −I]] [x; z] = [b; 0]``.
+"""Solving ``(r(L) + m) x = b``, for a square or a sum of fractions r, through a larger system that holds only L.
 
-Squaring L squares its condition number, which hubs make large, and no diagonal preconditioner undoes that. The
-larger system holds L itself. It is indefinite, so CG's iterates jump about; their mean, weighted by the inverse
-squares of their residuals, does not.
+For the square that is ``[[m, L], [L, −I]] [x; z] = [b; 0]``, and each fraction adds one such layer z. A power of L
+has that power of its condition number, which hubs make large and no diagonal preconditioner undoes. The larger
+system is preconditioned node by node, so hubs cost nothing. Above γ = 1 it is indefinite, and CG's iterates jump
+about; their mean, weighted by the inverse squares of their residuals, does not.
 """
 
 from collections.abc import Callable
@@ -15,72 +16,106 @@ from distgssl.kernels import augmented
 from distgssl.linalg.cg import Watcher, ratio
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.memory import Parted, Vector
-from distgssl.runtime.rank import Rank
 
 Array = NDArray[Any]
+SQUARE = np.array([[0.0, 0, 0, 0], [1, 0, -1, 0]])
+"""The table of L², as `kernels.augmented` reads it."""
 PATIENCE = 1000
 """Iterations without halving its residual after which a column is left to plain CG."""
 
 
-def solve_squared(
-    rank: Rank,
-    matrix: Matrix,
-    m: Parted,
-    b: Vector,
-    reduction: Array,
-    measure: Callable[[Vector], Array],
-    limit: int,
-    watch: Watcher,
-) -> tuple[Vector, int]:
-    """Iterate until ``measure(x)``, each column's true relative residual, is below `reduction`, or a breakdown."""
-    k, d = b.columns, matrix.row_sums()
-    w, q = (0,) * k, rank.vector(2 * k, hot=True)
+class Augmented:
+    """The system of a `table`. `pivot` stands for ``r(L) + m`` at each node.
 
-    def assemble(m: Array, p: Array, q: Array) -> Array:
-        out = np.empty((1, k))
-        augmented.assemble(m.ravel(), p, q, out, w)
-        return out[0]
+    Each layer has a slow mode for each component, its constant vector. So the components that `group` numbers
+    from 1 to `groups` also get the correction that suits their mean residual.
+    """
 
-    def descend(d: Array, m: Array, r: Array, q: Array, step: Array) -> Array:
-        out = np.empty((2, k))
-        augmented.descend(d.ravel(), m.ravel(), r, q, step, out, w)
-        return out
+    def __init__(self, matrix: Matrix, table: Array, m: Parted, pivot: Parted, group: Parted, groups: int) -> None:
+        self.rank = rank = matrix.rank
+        self.matrix, self.table, self.m, self.groups = matrix, table, m, groups + 1
+        self.nodes = rank.map(
+            lambda d, pivot, m, group: np.hstack([d, 1 / pivot, 1 / m, group]), matrix.row_sums(), pivot, m, group
+        )
+        self._sizes, self._masses = rank.sum(
+            lambda group, m: [np.bincount(group[:, 0], weights, self.groups) for weights in (None, m[:, 0])], group, m
+        )
 
-    def advance(d: Array, m: Array, *rest: Array) -> None:
-        augmented.advance(d.ravel(), m.ravel(), *rest, w)
+    def widen(self, b: Parted, columns: int) -> Vector:
+        """Return the right-hand side ``[b; 0]``, with as many layers as fill whole passes."""
+        width = max(2, self.rank.width) if len(self.table) > 2 else 2 * columns
+        extra = -(-len(self.table) * columns // width) * width - columns
+        return self.rank.map(lambda b: np.pad(b, ((0, 0), (0, extra))), b, hot=True)
 
-    def start() -> dict[str, Any]:
-        r = rank.map(lambda b: np.hstack([b, np.zeros_like(b)]), b, hot=True)
-        p, x, smooth = (rank.vector(columns, hot=True) for columns in (2 * k, k, k))
-        inner, norm = rank.sum(descend, d, m, r, q, np.zeros(k))
-        rank.each(advance, d, m, r, p, x, smooth, np.zeros((3, k)))
-        state = {"r": r, "p": p, "x": x, "smooth": smooth, "inner": inner, "first": norm, "weight": np.ones(k)}
-        return {
-            **state,
-            "active": (reduction < 1) & (norm > 0),
-            "check": 100 * reduction,
-            "mark": np.ones(k),
-            "since": np.zeros(k),
-        }
+    def times(self, p: Vector, q: Vector, columns: int) -> Array:
+        """Write the product with p to q, and return their inner products."""
 
-    for s in rank.checkpoints.loop("augmented", start):
-        if not s.active.any() or s.step >= limit:
-            return s.smooth, s.step
-        curvature = rank.sum(assemble, m, s.p, matrix.laplacian(s.p, q))
-        s.active &= abs(curvature) > 1e-14 * abs(s.inner)
-        step = ratio(s.inner, curvature, s.active)
-        inner, norm = rank.sum(descend, d, m, s.r, q, step)
-        weight = ratio(s.first, np.maximum(norm, 1e-40 * s.first), s.active)
-        s.weight = s.weight + weight
-        factors = np.array([step, weight / s.weight, ratio(inner, s.inner, s.active)])
-        rank.each(advance, d, m, s.r, s.p, s.x, s.smooth, factors)
-        s.inner, estimate = inner, s.weight**-0.5
-        if (due := s.active & (estimate <= s.check)).any():
-            true = measure(s.smooth)
-            s.active &= ~(due & (true <= reduction))
-            s.check = np.where(due, estimate * np.clip(ratio(reduction, true, due), 0.05, 0.8), s.check)
-        halved = estimate < s.mark / 2
-        s.mark, s.since = np.where(halved, estimate, s.mark), np.where(halved, 0, s.since + 1)
-        s.active &= (s.since < PATIENCE) & (estimate > 1e-15)
-        watch(estimate * s.active)
-    raise AssertionError
+        def assemble(m: Array, p: Array, q: Array) -> Array:
+            out = np.empty((1, columns))
+            augmented.assemble(self.table, m.ravel(), p, q, out, (0,) * columns)
+            return out[0]
+
+        return self.rank.sum(assemble, self.m, p, self.matrix.wide_laplacian(p, q))
+
+    def _descend(self, r: Vector, q: Vector, step: Array) -> tuple[Array, Array, Array]:
+        """Move the residual. Returns its preconditioned square, its weighted square and the groups' corrections."""
+        k, table = len(step), self.table
+
+        def descend(nodes: Array, r: Array, q: Array) -> Array:
+            out = np.zeros((2 + self.groups * len(table), k))
+            augmented.descend(table, nodes, r, q, step, out, (0,) * k)
+            return out
+
+        out = self.rank.sum(descend, self.nodes, r, q)
+        sums, flow, own = out[2:].reshape(self.groups, -1, k), table[1:, 3:], table[1:, 2:3] + table[1:, 3:]
+        sums[0] = 0
+        # This solves the system in which L is zero. Sums run along one axis, so that no column affects another.
+        top = ratio(sums[:, :1] + (flow / own * sums[:, 1:]).cumsum(axis=1)[:, -1:], self._masses[:, None, None])
+        coarse = np.hstack([top, (ratio(sums[:, 1:], self._sizes[:, None, None]) + flow * top) / own]).reshape(-1, k)
+        return out[0] + (out[2:] * coarse).cumsum(axis=0)[-1], out[1], coarse
+
+    def solve(
+        self, b: Parted, whole: bool, reduction: Array, measure: Callable[[Vector], Array], limit: int, watch: Watcher
+    ) -> tuple[Vector, int]:
+        """Iterate until ``measure(x)``, each column's true relative residual, is below `reduction`, or a breakdown.
+
+        x has every layer if `whole`, and otherwise only the first.
+        """
+        rank, k = self.rank, len(reduction)
+
+        def advance(coarse: Array, *vectors: Vector, factors: Array) -> None:
+            rank.each(augmented.advance, self.table, self.nodes, coarse, *vectors, factors, (0,) * k)
+
+        def start() -> dict[str, Any]:
+            r = self.widen(b, k)
+            p = rank.vector(r.columns, hot=True)
+            x, smooth = (rank.vector(r.columns if whole else k, hot=True) for _ in range(2))
+            inner, norm, coarse = self._descend(r, p, np.zeros(k))
+            advance(coarse, r, p, x, smooth, factors=np.zeros((3, k)))
+            vectors = {"r": r, "p": p, "x": x, "smooth": smooth}
+            progress = {"weight": np.ones(k), "check": 100 * reduction, "mark": np.ones(k), "since": np.zeros(k)}
+            return {**vectors, **progress, "inner": inner, "first": norm, "active": (reduction < 1) & (norm > 0)}
+
+        q: Vector | None = None
+        for s in rank.checkpoints.loop("augmented", start):
+            if not s.active.any() or s.step >= limit:
+                return s.smooth, s.step
+            q = q or rank.vector(s.p.columns, hot=True)
+            curvature = self.times(s.p, q, k)
+            s.active &= abs(curvature) > 1e-14 * abs(s.inner)
+            step = ratio(s.inner, curvature, s.active)
+            inner, norm, coarse = self._descend(s.r, q, step)
+            weight = ratio(s.first, np.maximum(norm, 1e-40 * s.first), s.active)
+            s.weight = s.weight + weight
+            factors = np.array([step, weight / s.weight, ratio(inner, s.inner, s.active)])
+            advance(coarse, s.r, s.p, s.x, s.smooth, factors=factors)
+            s.inner, estimate = inner, s.weight**-0.5
+            if (due := s.active & (estimate <= s.check)).any():
+                true = measure(s.smooth)
+                s.active &= ~(due & (true <= reduction))
+                s.check = np.where(due, estimate * np.clip(ratio(reduction, true, due), 0.05, 0.8), s.check)
+            halved = estimate < s.mark / 2
+            s.mark, s.since = np.where(halved, estimate, s.mark), np.where(halved, 0, s.since + 1)
+            s.active &= (s.since < PATIENCE) & (estimate > 1e-15)
+            watch(estimate * s.active)
+        raise AssertionError

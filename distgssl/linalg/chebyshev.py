@@ -82,6 +82,11 @@ class Power:
             lambda x: x ** (self.gamma - self.factors), self.low, self.top, self.degree - self.factors
         )
 
+    @property
+    def slope(self) -> float:
+        """Its derivative at zero."""
+        return float(self._series(np.zeros(1))[0]) if self.factors == 1 else 0.0
+
     def __call__(self, x: Array) -> Array:
         """Evaluate it at numbers."""
         return x**self.factors * self._series(x)

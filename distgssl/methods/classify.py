@@ -1,6 +1,7 @@
 """The programs behind `classify` and `evaluate`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from distgssl.methods.blend import blend
 from distgssl.methods.gamma import choose_gamma
 from distgssl.methods.labelling import Model, add_to_seeds, label_sets
 from distgssl.methods.laplacian import Laplacian
+from distgssl.methods.layers import LAYER_BYTES
 from distgssl.methods.lgamma import LGamma
 from distgssl.methods.plaplacian import PLaplacian
 from distgssl.methods.recipe import Recipe
@@ -38,7 +40,9 @@ def needs_of(recipe: Recipe, known: Known, sets: int = 1, keep_scores: bool = Fa
             if recipe.gamma == 2 and recipe.mu != "auto"
             else max(8, columns)
         )
-        return Needs(columns, hot=48, warm=40, per_node=96 + kept, per_entry=16, fixed=fixed, traffic=8)
+        needs = Needs(columns, hot=48, warm=40, per_node=136 + kept, per_entry=16, fixed=fixed, traffic=8)
+        layered = isinstance(recipe.gamma, float) and recipe.gamma % 1 and recipe.gamma < 2 and not recipe.normalized
+        return replace(needs, hot=160, row=LAYER_BYTES) if layered else needs
     if recipe.method == "p-laplacian":
         return Needs(columns, hot=32, warm=104, per_node=96 + kept, sweeps=True, fixed=fixed, traffic=24)
     if recipe.method == "auto":

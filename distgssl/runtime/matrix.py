@@ -150,6 +150,22 @@ class Matrix:
         rank.passes += 1
         return out
 
+    def wide_laplacian(self, x: Vector, out: Vector) -> Vector:
+        """Write ``(D − M) x`` for a vector that may have the columns of several passes."""
+        rank, blocks = self.rank, self.blocks
+        shared = rank.shared(min(x.columns, max(2, rank.width)))
+        w = width(shared.rows)
+
+        def step(block: Any, first: int, band: int, out: Array) -> None:
+            sparse.laplacian_band(*block, shared.rows, first, band, out, w)
+
+        for band in range(x.columns // len(w)):
+            rank.each(sparse.take_band, x, band, shared, w)
+            shared.exchange()
+            rank.each(step, blocks, rank.first, band, out)
+            rank.passes += 1
+        return out
+
 
 class Split:
     """I − S for the off-diagonal part S of ``diag(s) A diag(t) + diag(t) Aᵀ diag(s)``, held as one matrix.

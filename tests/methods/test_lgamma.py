@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import distgssl as dg
-from distgssl.linalg import augmented
+from distgssl.linalg import augmented, rational
 from distgssl.linalg.chebyshev import Power
 from tests import oracles
 from tests.oracles import labels_of, scores_of
@@ -129,6 +129,41 @@ def test_the_augmented_system_tames_hubs_and_plain_cg_takes_over_if_it_stalls(mo
     assert scores_of(fast) == pytest.approx(scores_of(plain), abs=1e-7)
 
 
+@pytest.mark.parametrize("gamma", [0.1, 0.5, 0.99, 1.01, 1.5, 1.9])
+def test_the_fractions_keep_zero_and_near_the_power(gamma):
+    fractions, x = rational.Fractions.fit(gamma, 1e-9, 0.05, 1e4, 1e-4), np.geomspace(1e-9, 1e4, 999)
+    assert fractions(np.zeros(1)) == 0
+    assert (abs(fractions(x) - x**gamma) < 2e-4 * (x**gamma + 0.05**gamma)).all()
+
+
+@pytest.mark.parametrize("gamma", [0.3, 1.5])
+@pytest.mark.parametrize("module, name", [(rational, "MOST_POLES"), (augmented, "PATIENCE")])
+def test_fractions_tame_hubs_and_the_polynomial_takes_over_if_they_fail(gamma, module, name, monkeypatch):
+    w, labels = sp.csr_array(oracles.lopsided(400, 0)), oracles.pick_labels(400, 2, 0)
+    fast = lgamma(w, labels, gamma=gamma, diagonal="estimate")
+    monkeypatch.setattr(module, name, 0)
+    plain = lgamma(w, labels, gamma=gamma, diagonal="estimate")
+    assert (fast.report["form"], plain.report["form"]) == ("rational", "polynomial")
+    assert fast.report["passes"] < plain.report["passes"] / 2
+    assert np.linalg.norm(scores_of(fast) - scores_of(plain)) < 1e-3 * np.linalg.norm(scores_of(plain))
+
+
+@pytest.mark.parametrize("gamma", [0.5, 0.9, 1.5])
+def test_outliers_and_a_component_of_faint_links_cost_no_accuracy_and_few_passes(gamma):
+    w = oracles.communities([40, 40], 0)[0]
+    labels, scale = {0: 0, 50: 1, 85: 0, 130: 1}, np.ones(160)
+    scale[[7, 17, 27, 47]] = 1e-6, 1e-12, 1e-20, 1e-30
+    graph = sp.block_diag([w, 1e-4 * w]).toarray() * np.minimum.outer(scale, scale)
+    result = lgamma(graph, labels, gamma=gamma, diagonal="estimate")
+    lap = oracles.laplacian(graph)
+    d, m2 = lap.diagonal(), (lap**2).sum(axis=1)
+    m = result.report["mu"] * (d**gamma if gamma < 1 else d ** (2 - gamma) * m2 ** (gamma - 1))
+    powered = sp.block_diag([oracles.matrix_power(lap[part, part], gamma) for part in np.s_[:80, 80:]]).toarray()
+    expected = m[:, None] * np.linalg.solve(powered + np.diag(m + 1e-13), oracles.one_hot(160, labels))
+    assert np.linalg.norm(scores_of(result) - expected) < 1e-3 * np.linalg.norm(expected)
+    assert result.report["form"] == "rational" and result.report["iterations"] < 400
+
+
 def test_mu_auto_scores_every_candidate_in_shared_passes():
     w, truth = oracles.communities([150, 150], 0, 3, 1.5)
     labels = {node: int(truth[node]) for node in range(0, 300, 6)}
@@ -151,7 +186,7 @@ def test_a_hopeless_run_is_refused_at_once():
         (np.ones(2 * n - 2), (np.tile(np.arange(1, n), 2), np.r_[np.zeros(n - 1, int), np.arange(n - 1)])), (n, n)
     )
     with pytest.raises(dg.InputError, match=r"passes.*--gamma 2.*normalized"):
-        lgamma(star, {1: 0, 999: 1}, gamma=4.5, mu=1e-10)
+        dg.classify(star, {node: node for node in range(4000)}, method="lgamma", gamma=4.5, mu=1e-10)  # days of work
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,9 @@ JOBS = {
     "pagerank": lambda graph, **run: dg.pagerank(graph, **run),
     "flow": lambda graph, **run: dg.classify(graph, LABELS, scores=True, **run),
     "directed": lambda graph, **run: dg.classify(graph, LABELS, method="directed", priors="0=0.2", **run),
+    "fractions": lambda graph, **run: dg.classify(
+        graph, LABELS, method="lgamma", gamma=0.5, diagonal="estimate", **run
+    ),
     "augmented": lambda graph, **run: dg.classify(graph, LABELS, method="lgamma", mu=0.1, **run),
     "fractional": lambda graph, **run: dg.classify(
         graph, LABELS, method="lgamma", gamma=2.5, mu="auto", diagonal="estimate", tol=1e-3, **run
