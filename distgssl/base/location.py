@@ -118,6 +118,12 @@ class Location:
         """Return the whole file."""
         return self.fs.cat_file(self.path)
 
+    def put(self, data: bytes) -> None:
+        """Write a file that nobody reads yet, without waiting for the disk."""
+        if self.is_local:
+            os.makedirs(self.parent.path, exist_ok=True)
+        self.fs.pipe_file(self.path, data)
+
     @contextlib.contextmanager
     def replacing(self) -> Iterator[IO[bytes]]:
         """Open a file that appears whole when the block ends, and not at all if it fails."""

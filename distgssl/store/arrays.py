@@ -1,9 +1,17 @@
-"""One-dimensional Zarr arrays, each written once by one task and checked whenever it is read."""
+"""One-dimensional Zarr arrays, each written once by one task and checked whenever it is read.
 
+Chunks go straight through Zarr's codec libraries. Its own arrays would spend 2 ms of the interpreter's time on
+each, one thread at a time, which is more than the codecs take, and a quarter of a second on imports.
+"""
+
+import contextlib
 import functools
+import json
 import os
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+import google_crc32c
 import numpy as np
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
@@ -20,7 +28,7 @@ class Stored(NamedTuple):
     """Where an array is, relative to its store, and what it must hold.
 
     Zarr's own checksum covers one chunk's bytes. This one covers the whole array's values, so it also catches
-    a chunk that is missing or swapped, and damaged metadata.
+    chunks that were swapped.
     """
 
     path: str
@@ -29,59 +37,90 @@ class Stored(NamedTuple):
     crc32: int
 
 
-def _zarr_store(root: Location) -> Any:
-    import zarr.storage
-
-    if root.is_local:
-        return zarr.storage.LocalStore(root.path)
-    return zarr.storage.FsspecStore.from_url(root.url, storage_options=root.options)
+def _chunk_length(length: int, itemsize: int) -> int:
+    return max(1, min(length, CHUNK_BYTES // itemsize))
 
 
 @functools.cache
-def _codecs(itemsize: int) -> list[Any]:
-    from zarr.codecs import BloscCodec, Crc32cCodec
+def _blosc() -> Any:
+    import numcodecs.blosc
 
-    return [BloscCodec(cname="lz4", clevel=1, shuffle="shuffle", typesize=itemsize), Crc32cCodec()]
+    numcodecs.blosc.use_threads = False  # tasks already run on threads; Zarr sets the same
+    return numcodecs.Blosc("lz4", 1, numcodecs.Blosc.SHUFFLE)
+
+
+def _checksum(data: bytes) -> bytes:
+    return google_crc32c.value(data).to_bytes(4, "little")
 
 
 def write_array(root: Location, path: str, values: Array) -> Stored:
     """Write an array whose group exists."""
-    import zarr
-
     values = np.ascontiguousarray(values)
-    array = zarr.create_array(
-        _zarr_store(root / path),
-        shape=values.shape,
-        dtype=values.dtype,
-        chunks=(max(1, min(len(values), CHUNK_BYTES // values.itemsize)),),
-        compressors=_codecs(values.itemsize),
-        # A missing chunk reads as this, which no chunk holds throughout.
-        fill_value=np.nan if values.dtype.kind == "f" else np.iinfo(values.dtype).max,
-        chunk_key_encoding={"name": "default", "separator": "."},
-        config={"write_empty_chunks": True},
-        overwrite=True,
-    )
-    array[:] = values
+    step = _chunk_length(len(values), values.itemsize)
+    # Zarr reads a missing chunk as this, which no chunk holds throughout.
+    fill: Any = "NaN" if values.dtype.kind == "f" else np.iinfo(values.dtype).max
+    blosc = {"typesize": values.itemsize, "cname": "lz4", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
+    metadata = {
+        "zarr_format": 3,
+        "node_type": "array",
+        "shape": [len(values)],
+        "data_type": values.dtype.name,
+        "chunk_grid": {"name": "regular", "configuration": {"chunk_shape": [step]}},
+        "chunk_key_encoding": {"name": "default", "configuration": {"separator": "."}},
+        "fill_value": fill,
+        "codecs": [
+            {"name": "bytes", "configuration": {"endian": "little"}},
+            {"name": "blosc", "configuration": blosc},
+            {"name": "crc32c"},
+        ],
+    }
+    for number, start in enumerate(range(0, len(values), step)):
+        chunk = values[start : start + step]
+        data = _blosc().encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
+        (root / f"{path}/c.{number}").put(data + _checksum(data))
+    (root / f"{path}/zarr.json").put(json.dumps(metadata).encode())
     return Stored(path, len(values), values.dtype.name, crc32(values.data))
+
+
+@contextlib.contextmanager
+def _naming_damage(array: Location) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise
+    except Exception as error:  # damaged metadata or chunks fail in as many ways as there are parsers
+        cause = "a file is missing" if isinstance(error, FileNotFoundError) else str(error).splitlines()[0][:200]
+        raise StoreError(f"{array} cannot be read: {cause}. Restore it, or ingest again") from None
 
 
 def read_array(root: Location, stored: Stored) -> Array:
     """Read an array, or say what is wrong with it."""
+    values = np.empty(stored.length, stored.dtype)
+    step = _chunk_length(len(values), values.itemsize)
+    with _naming_damage(root / stored.path):
+        for number, start in enumerate(range(0, len(values), step)):
+            data, out = (root / f"{stored.path}/c.{number}").read(), values[start : start + step]
+            if _checksum(packed := data[:-4]) != data[-4:]:
+                raise ValueError("a chunk does not match its checksum")
+            if len(out) == step:
+                _blosc().decode(packed, out)
+            else:
+                out[:] = np.frombuffer(_blosc().decode(packed), values.dtype, len(out))
+        if crc32(values.data) != stored.crc32:
+            raise ValueError("its values are not the recorded ones")
+    return values
+
+
+def check_metadata(root: Location, stored: Stored) -> None:
+    """Make sure that Zarr itself sees the array that the manifest records."""
     import zarr
 
-    try:
-        array = zarr.open_array(_zarr_store(root / stored.path), mode="r", zarr_format=3)
-        if array.shape != (stored.length,) or array.dtype != stored.dtype:
+    folder = root / stored.path
+    with _naming_damage(folder):
+        array = zarr.open_array(folder.url, mode="r", zarr_format=3, storage_options=folder.options or None)
+        step = _chunk_length(stored.length, array.dtype.itemsize)
+        if (array.shape, array.chunks, array.dtype) != ((stored.length,), (step,), stored.dtype):
             raise ValueError("its shape or type is not the recorded one")
-        values = np.asarray(array[:])
-        if crc32(values.data) != stored.crc32:
-            raise ValueError("a chunk is missing, or its values are not the recorded ones")
-    except MemoryError:
-        raise
-    except Exception as error:  # damaged metadata or chunks fail in as many ways as there are parsers
-        cause = "it is missing" if isinstance(error, FileNotFoundError) else str(error).splitlines()[0][:200]
-        raise StoreError(f"{root / stored.path} cannot be read: {cause}. Restore it, or ingest again") from None
-    return values
 
 
 def flush(folder: Location) -> None:

@@ -2,6 +2,7 @@
 
 from distgssl.base.errors import StoreError
 from distgssl.base.tasks import Tasks
+from distgssl.store.arrays import check_metadata
 from distgssl.store.snapshot import Snapshot
 
 
@@ -10,6 +11,7 @@ def _damage(item: tuple[int, list[str]], snapshot: Snapshot) -> list[str]:
     for name in item[1]:
         try:
             snapshot.array(item[0], name)
+            check_metadata(snapshot.location, snapshot.partitions[item[0]].arrays[name])
         except StoreError as error:
             found.append(str(error))
     return found
