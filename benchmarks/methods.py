@@ -25,7 +25,7 @@ def lgamma(name, graph, codes, gamma, mu, tol):
         f"{report['passes']:,} passes, degree {report['degree']}; scores differ by {error:.0e}; two workers "
         f"agree: {same}"
     )
-    line(f"{name}, γ = {gamma}, μ = {mu:g}", ours, "SciPy, our algorithm" if gamma % 1 else "SciPy CG", theirs, note)
+    line(f"{name}, γ = {gamma:g}, μ = {mu:g}", ours, "SciPy, our algorithm" if gamma % 1 else "SciPy CG", theirs, note)
 
 
 def neighbours(args, folder):
@@ -35,8 +35,8 @@ def neighbours(args, folder):
     order = KDTree(points).indices  # near points get near numbers, for both sides
     graph, truth = dg.knn(points[order]), truth[order]
     codes = np.where(rng.random(args.points) < 0.001, truth, -1)
-    for gamma, mu in ((2, 1e-4), (1.5, 1e-3)):
-        lgamma(f"{args.points:,} points, 10 neighbours", graph, codes, gamma, mu, 1e-6)
+    for gamma in map(float, args.gammas.split(",")):
+        lgamma(f"{args.points:,} points, 10 neighbours", graph, codes, gamma, 0.01**gamma, 1e-6)
 
 
 def hubs(args, folder):
@@ -70,7 +70,13 @@ def cluster(args, folder):
 
 def main():
     args = arguments(
-        __doc__, data=True, nodes=2_000_000, points=1_000_000, cluster_tol=1e-5, only="neighbours,hubs,auto,cluster"
+        __doc__,
+        data=True,
+        nodes=2_000_000,
+        points=1_000_000,
+        gammas="2,1.5",
+        cluster_tol=1e-5,
+        only="neighbours,hubs,auto,cluster",
     )
     print(hardware())
     header("Job", "distgssl, s", "Peer", "Peer, s", "Ratio", "")

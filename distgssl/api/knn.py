@@ -76,34 +76,44 @@ def _spill(blocks: Iterable[Block], cosine: bool, folder: Location) -> list[_Poi
 
 def _without_self(distances: Array, neighbours: Array, own: Array, k: int) -> tuple[Array, Array]:
     """Keep each point's k nearest others. Among duplicates a point need not come first, or at all."""
-    order = np.argsort(
-        np.where((neighbours == own[:, None]) | (neighbours < 0), np.inf, distances), axis=1, kind="stable"
-    )[:, :k]
+    distances = np.where((neighbours == own[:, None]) | (neighbours < 0), np.inf, distances)
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return np.take_along_axis(distances, order, 1), np.take_along_axis(neighbours, order, 1)
 
 
-def _nearest(points: Any, queries: Any, k: int) -> tuple[Array, Array]:
+def _search_tree(points: Array, queries: Array, k: int, reach: Array) -> tuple[Array, Array]:
+    """Find up to k points within about each query's `reach`. The others are infinitely far."""
     from scipy.spatial import KDTree
-    from sklearn.neighbors import NearestNeighbors
 
-    if not isinstance(points, np.ndarray) or points.shape[1] > TREE_DIMENSIONS:
-        return NearestNeighbors(n_neighbors=k, algorithm="brute").fit(points).kneighbors(queries)
-    # With the points stored and the queries asked in the order of a tree, the search stays in the cache.
-    stored, asked = (KDTree(each, 64, balanced_tree=False).indices for each in (points, queries))
-    distances, found = KDTree(points[stored], 32).query(queries[asked], range(1, k + 1))
-    back = np.argsort(asked)
-    return distances[back], stored[found[back]]
+    stored = KDTree(points, 64, balanced_tree=False).indices  # in a tree's order, the search stays in the cache
+    tree, distances, found = KDTree(points[stored], 32), np.empty((len(reach), k)), np.empty((len(reach), k), np.int64)
+    bounds = np.unique(np.quantile(reach, [0.2, 0.4, 0.6, 0.8, 0.9, 0.97, 0.995, 1], method="higher"))
+    groups = np.searchsorted(bounds, reach)
+    for group, bound in enumerate(bounds):  # the library takes one bound for all its queries
+        rows = groups == group
+        distances[rows], found[rows] = tree.query(queries[rows], range(1, k + 1), distance_upper_bound=bound)
+    return distances, np.append(stored, 0)[found]
 
 
 def _search(queries: Any, own: Array, blocks: list[_Points], k: int) -> tuple[Array, Array]:
-    """Search every block exactly, keeping the best so far."""
-    best = np.empty((len(own), 0)), np.empty((len(own), 0), np.int64)
-    for block in blocks:
+    """Search every block exactly, keeping the best so far. The queries' own comes first, and bounds the others."""
+    from scipy.spatial import KDTree
+    from sklearn.neighbors import NearestNeighbors
+
+    tree = isinstance(queries, np.ndarray) and queries.shape[1] <= TREE_DIMENSIONS
+    order = KDTree(queries, 64, balanced_tree=False).indices if tree else np.arange(len(own))
+    queries, own = queries[order], own[order]
+    best = np.full((len(own), k), np.inf), np.full((len(own), k), -1)
+    for block in sorted(blocks, key=lambda block: not block.first <= own[0] < block.first + block.shape[0]):
         monitor().check()
-        distances, found = _nearest(block.read(), queries, min(k + 1, block.shape[0]))
-        distances, found = np.hstack([best[0], distances]), np.hstack([best[1], found + block.first])
-        best = _without_self(distances, found, own, k)
-    return best
+        points, most = block.read(), min(k + 1, block.shape[0])
+        if tree:
+            distances, found = _search_tree(points, queries, most, best[0][:, -1])
+        else:
+            distances, found = NearestNeighbors(n_neighbors=most, algorithm="brute").fit(points).kneighbors(queries)
+        best = _without_self(np.hstack([best[0], distances]), np.hstack([best[1], found + block.first]), own, k)
+    back = np.argsort(order)
+    return best[0][back], best[1][back]
 
 
 def _exact(block: _Points, blocks: list[_Points], k: int, folder: Location) -> tuple[Spill, float]:

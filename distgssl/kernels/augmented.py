@@ -1,7 +1,7 @@
 """Vector steps of CG on an augmented system, whose vectors hold each node's layers side by side.
 
 Layer 0 is x. Row j of `table` holds (a, b, e, h) for layer z: its equation is ``a Lx + b Lz + e z − h (x − z)``, and
-it adds ``a Lz + h (x − z)`` to that of x. Row 0 holds the factor of Lx there. A node's row may end in unused layers.
+it adds ``a Lz + h (x − z)`` to that of x. Row 0 holds the factor of Lx there.
 """
 
 from typing import Any
@@ -24,7 +24,7 @@ def _block(table: Array, j: int, d: float) -> tuple[float, float]:
 @kernel
 def assemble(table: Array, m: Array, p: Array, q: Array, out: Array, w: Width) -> None:
     """Turn ``q = L p`` into the system's product with p, and write ``p · q``."""
-    total, stride = zeros(out, w), p.shape[1] // len(w)
+    total, stride = zeros(out, w), len(table)
     for u in range(len(m)):
         at = stride * u
         x, lx = load(p, at, w), load(q, at, w)
@@ -48,7 +48,7 @@ def descend(table: Array, nodes: Array, r: Array, q: Array, step: Array, out: Ar
     Writes r's inner product with its preconditioned self and its weighted square norm to the first two rows of
     `out`, and adds each group's sum of each layer to the others.
     """
-    length, inner, norm, stride = load(step, 0, w), zeros(out, w), zeros(out, w), r.shape[1] // len(w)
+    length, inner, norm, stride = load(step, 0, w), zeros(out, w), zeros(out, w), len(table)
     for u in range(len(nodes)):
         at, sums = stride * u, 2 + int(nodes[u, 3]) * len(table)
         reduced = load(r, at, w) - length * load(q, at, w)
@@ -74,10 +74,10 @@ def advance(
 ) -> None:
     """Move x along p, `smooth` towards x, and p on, by the three rows of `factors`. x may have fewer layers."""
     step, blend, keep = load(factors, 0, w), load(factors, 1, w), load(factors, 2, w)
-    stride, kept = r.shape[1] // len(w), x.shape[1] // len(w)
+    stride, kept = len(table), x.shape[1] // len(w)
     for u in range(len(nodes)):
         at, group = stride * u, int(nodes[u, 3]) * len(table)
-        for j in range(min(kept, len(table))):
+        for j in range(kept):
             value, mean = fma(step, load(p, at + j, w), load(x, kept * u + j, w)), load(smooth, kept * u + j, w)
             store(x, kept * u + j, value)
             store(smooth, kept * u + j, fma(blend, value - mean, mean))

@@ -77,25 +77,26 @@ def laplacian_step(
 
 @kernel
 def take_band(x: Array, band: int, out: Array, w: Width) -> None:
-    """Copy out the `band`-th group of as many columns as `out` has."""
-    bands = x.shape[1] // len(w)
+    """Copy out as many columns as `out` has, from the column `band` on."""
     for u in range(len(out)):
-        store(out, u, load(x, bands * u + band, w))
+        store(out, u, load(x[u, band:], 0, w))
 
 
 @kernel
 def laplacian_band(
     starts: Array, index: Array, values: Array | None, x: Array, first: int, band: int, out: Array, w: Width
 ) -> None:
-    """Write ``(D − W) x`` to such a group of the columns of `out`, from differences, so that constants give zero."""
-    bands, last = out.shape[1] // len(w), U(len(index) - 1)
+    """Write ``(D − W) x`` to such columns of `out`, from differences, so that constants give zero."""
+    last = U(len(index) - 1)
     for u in range(len(out)):
         own, total = load(x, first + u, w), zeros(x, w)
         for e in range(starts[u], starts[u + 1]):
-            prefetch(x, index[min(e + U(AHEAD), last)], w)
+            ahead = index[min(e + U(AHEAD // 2), last)]
+            for column in range(0, len(w), 8):
+                prefetch(x[ahead], column, (0,))
             difference = own - load(x, index[e], w)
             total = total + difference if values is None else fma(values[e], difference, total)
-        store(out, bands * u + band, total)
+        store(out[u, band:], 0, total)
 
 
 @kernel

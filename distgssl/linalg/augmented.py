@@ -16,6 +16,7 @@ from distgssl.kernels import augmented
 from distgssl.linalg.cg import Watcher, ratio
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.memory import Parted, Vector
+from distgssl.runtime.rank import Shared
 
 Array = NDArray[Any]
 SQUARE = np.array([[0.0, 0, 0, 0], [1, 0, -1, 0]])
@@ -34,18 +35,13 @@ class Augmented:
     def __init__(self, matrix: Matrix, table: Array, m: Parted, pivot: Parted, group: Parted, groups: int) -> None:
         self.rank = rank = matrix.rank
         self.matrix, self.table, self.m, self.groups = matrix, table, m, groups + 1
+        self._shared: Shared | None = None
         self.nodes = rank.map(
             lambda d, pivot, m, group: np.hstack([d, 1 / pivot, 1 / m, group]), matrix.row_sums(), pivot, m, group
         )
         self._sizes, self._masses = rank.sum(
             lambda group, m: [np.bincount(group[:, 0], weights, self.groups) for weights in (None, m[:, 0])], group, m
         )
-
-    def widen(self, b: Parted, columns: int) -> Vector:
-        """Return the right-hand side ``[b; 0]``, with as many layers as fill whole passes."""
-        width = max(2, self.rank.width) if len(self.table) > 2 else 2 * columns
-        extra = -(-len(self.table) * columns // width) * width - columns
-        return self.rank.map(lambda b: np.pad(b, ((0, 0), (0, extra))), b, hot=True)
 
     def times(self, p: Vector, q: Vector, columns: int) -> Array:
         """Write the product with p to q, and return their inner products."""
@@ -55,7 +51,9 @@ class Augmented:
             augmented.assemble(self.table, m.ravel(), p, q, out, (0,) * columns)
             return out[0]
 
-        return self.rank.sum(assemble, self.m, p, self.matrix.wide_laplacian(p, q))
+        if self._shared is None or self._shared.rows.shape[1] > p.columns:
+            self._shared = self.rank.widest_shared(p.columns)
+        return self.rank.sum(assemble, self.m, p, self.matrix.wide_laplacian(p, q, self._shared))
 
     def _descend(self, r: Vector, q: Vector, step: Array) -> tuple[Array, Array, Array]:
         """Move the residual. Returns its preconditioned square, its weighted square and the groups' corrections."""
@@ -87,7 +85,7 @@ class Augmented:
             rank.each(augmented.advance, self.table, self.nodes, coarse, *vectors, factors, (0,) * k)
 
         def start() -> dict[str, Any]:
-            r = self.widen(b, k)
+            r = rank.map(lambda b: np.pad(b, ((0, 0), (0, k * (len(self.table) - 1)))), b, hot=True)
             p = rank.vector(r.columns, hot=True)
             x, smooth = (rank.vector(r.columns if whole else k, hot=True) for _ in range(2))
             inner, norm, coarse = self._descend(r, p, np.zeros(k))

@@ -62,10 +62,10 @@ class Layered:
         }
 
     def passes(self, columns: int, tol: float) -> float:
-        """Predict the passes for a batch of columns."""
+        """Predict the work for a batch of columns, in passes of eight."""
         rank = self.system.rank
         iterations = min(0.7 * np.sqrt(2 + 2 * self.reach) * np.log(2 / tol), 20 * rank.nodes)
-        return iterations * len(self.system.table) * columns / max(2, rank.width)
+        return iterations * len(self.system.table) * columns / 8
 
     def solve(self, y: Parted, columns: int, tol: float, limit: int, stage: str) -> Solution:
         """Return f = D_γx. Its residual is above `tol` only after a breakdown.

@@ -150,16 +150,14 @@ class Matrix:
         rank.passes += 1
         return out
 
-    def wide_laplacian(self, x: Vector, out: Vector) -> Vector:
-        """Write ``(D − M) x`` for a vector that may have the columns of several passes."""
-        rank, blocks = self.rank, self.blocks
-        shared = rank.shared(min(x.columns, max(2, rank.width)))
-        w = width(shared.rows)
+    def wide_laplacian(self, x: Vector, out: Vector, shared: Shared) -> Vector:
+        """Write ``(D − M) x``, in as many passes as it takes to get its columns through `shared`."""
+        rank, blocks, w = self.rank, self.blocks, width(shared.rows)
 
         def step(block: Any, first: int, band: int, out: Array) -> None:
             sparse.laplacian_band(*block, shared.rows, first, band, out, w)
 
-        for band in range(x.columns // len(w)):
+        for band in np.arange(0, x.columns, len(w)).clip(max=x.columns - len(w)).tolist():
             rank.each(sparse.take_band, x, band, shared, w)
             shared.exchange()
             rank.each(step, blocks, rank.first, band, out)

@@ -154,6 +154,16 @@ class Rank:
             self, self._arena[slot * size : (slot + 1) * size].view(dtype).reshape(self.shard.extent, columns)
         )
 
+    def widest_shared(self, columns: int) -> Shared:
+        """Return a gathered vector of its own with all these columns if every rank has room, or else a narrower one."""
+        most, size = max(2, self.width), 8 * columns * self.shard.extent
+        if columns > most:
+            wide = Shared(self, np.empty(0))
+            if all(self.comm.gather(self._hot.charge(size, wide) or self._warm.charge(size, wide))):
+                wide.rows = aligned_zeros(size).view(np.float64).reshape(-1, columns)
+                return wide
+        return self.shared(min(columns, most))
+
     def flat(self, dtype: DTypeLike) -> Array:
         """View that memory as one array."""
         return self._arena.view(dtype)
