@@ -78,6 +78,12 @@ def _sort_nearly_sorted(keys: Array, weights: Array | None, moves: int) -> bool:
     return True
 
 
+def shrink(array: Array, length: int) -> Array:
+    """Give back the unused end of an array that owns its memory and has no views. Unlike a copy, this touches none."""
+    array.resize(min(length, len(array)), refcheck=False)
+    return array
+
+
 def sort_by_bits(keys: Array, weights: Array | None, *fields: tuple[int, int, int]) -> tuple[Array, Array | None]:
     """Sort stably, using up the arrays, by fields of (lowest bit, bits, bits in a pass), least significant first."""
     spare = np.empty_like(keys), np.empty(0) if weights is None else np.empty_like(weights)

@@ -74,7 +74,7 @@ def refine(
             scale: Any = 1.0
             if not s.step:  # the multiple of the guess with the least error in A's norm
                 scale = ratio(rank.sum(dense.dot, x, b), rank.sum(dense.dot, x, r))
-                x = rank.map(lambda x: x * scale, x)
+                rank.each(dense.scale, x, x, dense.ONES, scale)
             relative = ratio(np.sqrt(rank.sum(subtract, r, b, scale)), sizes)
         open_ = ~(relative <= tol)
         if not open_.any():

@@ -7,6 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from distgssl.kernels import dense, sparse, sweeps, symmetric
 from distgssl.kernels.lanes import width
+from distgssl.kernels.shuffle import shrink
 from distgssl.runtime.memory import Computed, Parted, Shelf, Vector
 from distgssl.runtime.rank import Rank, Shared
 
@@ -57,7 +58,7 @@ class Matrix:
             count = sparse.merge_greatest(
                 *a, *b, first if self.name == "links" else -len(starts), starts, index, values
             )
-            shelf.put(i, (starts, index[:count], values[:count] if rank.graph.weighted else None), rank.shard.account)
+            shelf.put(i, (starts, shrink(index, count), shrink(values, count) if rank.graph.weighted else None), rank.shard.account)
 
         rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
         return shelf
@@ -190,7 +191,7 @@ class Split:
             lower = np.zeros(rows + 1, np.uint64), np.empty(room, np.uint32), np.empty(room, dtype)
             outer = np.zeros(rows + 1, np.uint64), np.empty(room, a[1].dtype), np.empty(room, dtype)
             low, out = symmetric.split(*a, *b, scales.rows, first, rows * blocked, *lower, *outer)
-            arrays: Any = lower[0], lower[1][:low], lower[2][:low], outer[0], outer[1][:out], outer[2][:out]
+            arrays: Any = lower[0], *(shrink(a, low) for a in lower[1:]), outer[0], *(shrink(a, out) for a in outer[1:])
             if not blocked:
                 dense_enough = rank.nodes > CACHED_NODES and rank.graph.in_block < 0.5 and out > rank.nodes / 2
                 arrays = (

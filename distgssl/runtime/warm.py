@@ -21,6 +21,8 @@ class Warm:
     """Columns of an earlier result, grouped by this graph's partitions. The nodes that it lacks come last."""
 
     spills: list[Spill]
+    spans: list[range]
+    """The partitions that each spill has rows for, so that a partition opens few of them."""
     columns: dict[str, str]
     """The array of the spills that serves under each name."""
     matched: int
@@ -34,7 +36,7 @@ class Warm:
     def read(self, p: int, names: Sequence[str], out: Any) -> Any:
         """Fill the columns of `out` with a partition's earlier values, where there are some."""
         present = [(j, self.columns[name]) for j, name in enumerate(names) if name in self.columns]
-        for spill in self.spills:
+        for spill in (spill for spill, span in zip(self.spills, self.spans) if p in span):
             start, stop = spill.segment(p)
             if start < stop:
                 values = np.zeros((out.shape[1], stop - start), np.float32)
@@ -52,17 +54,10 @@ class Warm:
         return vector
 
 
-class _Inline:
-    """Runs the tasks of a task in place."""
-
-    def stream(self, stage: str, function: Callable[..., Any], items: Sequence[Any], *shared: Any) -> Any:
-        return (function(item, *shared) for item in items)
-
-
-def _match(piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Snapshot, folder: Location) -> Spill:
+def _match(piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Snapshot, folder: Location) -> tuple[Spill, range]:
     table = piece()
     names = table["node"].combine_chunks()
-    nodes = snapshot.find(names, _Inline())  # type: ignore[arg-type]
+    nodes = snapshot.find(names, None)
     partition = np.searchsorted(snapshot.bounds, nodes, "right") - 1
     partition[nodes < 0] = len(snapshot.partitions)
     order, cuts = group_by(partition, len(snapshot.partitions) + 1)
@@ -73,7 +68,8 @@ def _match(piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Sna
         arrays[key] = np.where(np.isfinite(values), values, 0)
     found, lost = np.split(order, [cuts[-2]])
     rows = (nodes[found] - snapshot.bounds[partition[found]]).astype(np.uint32)
-    return Spill.write(folder, rows=rows, cuts=cuts, lost=arrow.as_text(arrow.take(names, lost)), **arrays)
+    spill = Spill.write(folder, rows=rows, cuts=cuts, lost=arrow.as_text(arrow.take(names, lost)), **arrays)
+    return spill, range(partition[found[0]], partition[found[-1]] + 1) if len(found) else range(0)
 
 
 def match(
@@ -81,5 +77,6 @@ def match(
 ) -> Warm:
     """Match pieces of an earlier result, each a table with ``node`` and the columns `names`."""
     columns = {name: f"c{j}" for j, name in enumerate(names)}
-    spills = tasks.map("matching the earlier result", _match, pieces, columns, snapshot, folder)
-    return Warm(spills, columns, sum(spill.length("rows") for spill in spills))
+    matched = tasks.map("matching the earlier result", _match, pieces, columns, snapshot, folder)
+    spills = [spill for spill, _ in matched]
+    return Warm(spills, [span for _, span in matched], columns, sum(spill.length("rows") for spill in spills))

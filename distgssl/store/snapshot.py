@@ -15,7 +15,7 @@ from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
 from distgssl.kernels.numbering import Subset
-from distgssl.kernels.shuffle import patch_rows
+from distgssl.kernels.shuffle import patch_rows, shrink
 from distgssl.store.arrays import read_array
 from distgssl.store.generations import numbers, read_generation
 from distgssl.store.manifest import Generation
@@ -43,7 +43,7 @@ def patched(block: Block, keys: Array, changes: Array, columns: int) -> Block:
     index, values = np.empty(room, index_type(columns)), np.empty(0 if block.values is None else room)
     count = patch_rows(degree, block.index, block.values, keys, changes, index, values)
     return Block(
-        arrow.offsets_of(degree).view(np.uint64), index[:count], None if block.values is None else values[:count]
+        arrow.offsets_of(degree).view(np.uint64), shrink(index, count), None if block.values is None else shrink(values, count)
     )
 
 
@@ -145,8 +145,11 @@ class Snapshot:
         wanted = [(p, nodes[cuts[p] : cuts[p + 1]] - self.bounds[p]) for p in np.flatnonzero(np.diff(cuts)).tolist()]
         return pa.concat_arrays(tasks.map("naming nodes", _names_of, wanted or [(0, nodes)], self))
 
-    def find(self, names: pa.Array, tasks: Tasks, stored: bool = False) -> Array:
-        """Return the number of each named node, or -1. With `stored`, its stored row, even if it was removed."""
+    def find(self, names: pa.Array, tasks: Tasks | None, stored: bool = False) -> Array:
+        """Return the number of each named node, or -1. With `stored`, its stored row, even if it was removed.
+
+        A caller that is itself a task gives no `tasks`.
+        """
         found = np.full(len(names), -1, np.int64)
         queries = []
         for kind in {type(part.least) for part in self.partitions}:
@@ -158,7 +161,8 @@ class Snapshot:
                     start, stop = (_count_below(keys, part.least, False), _count_below(keys, part.greatest, True))
                     if start < stop:
                         queries.append((rows[start:stop], (p, arrow.take(keys, np.arange(start, stop)))))
-        answers = tasks.stream("matching names", _find, [query for _, query in queries], self, stored)
+        asked, answer_one = [query for _, query in queries], functools.partial(_find, snapshot=self, stored=stored)
+        answers = tasks.stream("matching names", answer_one, asked) if tasks else map(answer_one, asked)
         for (rows, _), answer in zip(queries, answers):
             found[rows] = np.maximum(found[rows], answer)
         return found
