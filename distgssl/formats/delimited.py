@@ -131,10 +131,12 @@ class TextRange:
         return cls(file, encoding, layout.delimiter, layout.count, tuple(columns), header, numeric, start, None, line)
 
     def split(self, size: int) -> list["TextRange"]:
-        """Cut into ranges of about `size` bytes, if the file allows reading from the middle."""
+        """Cut into ranges of up to about `size` bytes, if the file allows reading from the middle."""
         if compression(self.file) or not is_utf8(self.encoding):
             return [self]
         total = self.file.fs.size(self.file.path)
+        if self.count == len(self.columns):  # without free text, a smaller file can busy several threads too
+            size = min(size, max(1 << 22, total // 8 + 1))
         if total <= size:
             return [self]
         with self.file.open() as stream:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Iterable, Iterator
 from typing import IO
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -35,13 +36,23 @@ def output_kind(target: Location | None, parts: bool | None) -> str:
     return kind
 
 
+def _is_plain(text: pa.Array, kind: str) -> bool:
+    """Say, far faster than the patterns below, that no value can need quotes or a mark."""
+    data, offsets = arrow.spans(text)
+    whole = data.tobytes()
+    if any(mark in whole for mark in b'"\r\n\t' + b",;" * (kind == "csv")):
+        return False
+    ends = data.take(np.append(offsets[:-1], offsets[1:] - 1), mode="clip").tobytes() if whole else b""
+    return ends[: len(text)].isalnum() and b" " not in ends and b"\xa0" not in ends
+
+
 def _field(column: pa.Array, kind: str) -> tuple[pa.Array, int]:
     """Write a column as text. Returns it, and how many values were marked for spreadsheets."""
     if pa.types.is_dictionary(column.type):
         values, marked = _field(column.dictionary, kind)
         return pc.fill_null(values.take(column.indices), arrow.literal("")), marked
-    text = pc.fill_null(arrow.as_text(column), arrow.literal(""))
-    if pa.types.is_primitive(column.type):
+    text = pc.fill_null(arrow.as_text(column), arrow.literal("")) if column.null_count else arrow.as_text(column)
+    if pa.types.is_primitive(column.type) or _is_plain(text, kind):
         return text, 0
     marked = 0
     if kind == "csv":
@@ -61,7 +72,7 @@ def encode_rows(table: pa.Table, kind: str, header: bool, zipped: bool = False) 
     """Write rows as TSV or CSV. Returns them, and how many values were marked to stay text in spreadsheets."""
     separator = "," if kind == "csv" else "\t"
     fields, marks = zip(*(_field(column.combine_chunks(), kind) for column in table.columns))
-    data = arrow.spans(arrow.join(arrow.join(*fields, separator=separator), "\n"))[0].tobytes()
+    data = arrow.lines(fields, separator)
     if header:
         names = _field(arrow.from_list(table.column_names), kind)[0].to_pylist()
         data = (separator.join(names) + "\n").encode() + data

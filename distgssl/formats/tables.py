@@ -16,7 +16,7 @@ from distgssl.formats.layout import find_column, find_columns
 from distgssl.formats.source import Batch, ReadOptions, Rejects, Source, usable_weights, weight_fault
 from distgssl.kernels.text import MAX_ID
 
-PIECE_ROWS = 1 << 21
+PIECE_ROWS = 1 << 20
 
 
 @dataclass(frozen=True)

@@ -110,3 +110,14 @@ def locate(text: Array, offsets: Array, ordered: Array, ordered_offsets: Array, 
             else:
                 low = mid + 1
         out[i] = low
+
+
+@kernel
+def append_spans(text: Array, offsets: Array, end: int, cursors: Array, out: Array) -> None:
+    """Write each span and then the byte `end` at its own cursor, and move that on."""
+    for i in range(len(offsets) - 1):
+        at, start, size = U(cursors[i]), U(offsets[i]), U(offsets[i + 1] - offsets[i])
+        for j in range(size):
+            out[at + j] = text[start + j]
+        out[at + size] = end
+        cursors[i] = at + size + U(1)

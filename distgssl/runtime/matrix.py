@@ -58,7 +58,11 @@ class Matrix:
             count = sparse.merge_greatest(
                 *a, *b, first if self.name == "links" else -len(starts), starts, index, values
             )
-            shelf.put(i, (starts, shrink(index, count), shrink(values, count) if rank.graph.weighted else None), rank.shard.account)
+            shelf.put(
+                i,
+                (starts, shrink(index, count), shrink(values, count) if rank.graph.weighted else None),
+                rank.shard.account,
+            )
 
         rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
         return shelf

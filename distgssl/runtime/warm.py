@@ -54,7 +54,9 @@ class Warm:
         return vector
 
 
-def _match(piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Snapshot, folder: Location) -> tuple[Spill, range]:
+def _match(
+    piece: Callable[[], pa.Table], columns: dict[str, str], snapshot: Snapshot, folder: Location
+) -> tuple[Spill, range]:
     table = piece()
     names = table["node"].combine_chunks()
     nodes = snapshot.find(names, None)

@@ -9,6 +9,7 @@ import functools
 import json
 import os
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import google_crc32c
@@ -127,11 +128,15 @@ def flush(folder: Location) -> None:
     """Make sure that a local folder's files would survive a power cut."""
     if not folder.is_local:
         return
-    for parent, _, names in os.walk(folder.path):
+
+    def sync(parent: str, _: list[str], names: list[str]) -> None:
         for name in names:
             with open(os.path.join(parent, name), "r+b") as file:
                 os.fsync(file.fileno())
         flush_entries(parent)
+
+    with ThreadPoolExecutor(16) as pool:  # a file system commits waiting requests together
+        list(pool.map(sync, *zip(*os.walk(folder.path))))
 
 
 def flush_entries(folder: str) -> None:

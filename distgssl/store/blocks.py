@@ -239,7 +239,7 @@ def build_blocks(
     # A row is held as two numbers, a key and a weight or two; mirroring doubles all that.
     row_bytes = (28 + 16 * layout.weighted) * (1 if layout.directed else 2)
     rows = sum(chunk.rows for chunk in chunks)
-    groups = in_groups(chunks, min(tasks.memory * 2 // 3 // row_bytes, max(1 << 21, rows // (32 * tasks.slots))))
+    groups = in_groups(chunks, min(tasks.memory * 2 // 3 // row_bytes, max(1 << 20, rows // (32 * tasks.slots))))
     shuffled: list[list[Spill]] = [[] for _ in layout.sides]
     sizes = np.zeros((len(layout.sides), len(bounds) - 1), np.int64)
     for spills, counts in tasks.stream("shuffling edges", _shuffle, groups, numbering, layout, folder):

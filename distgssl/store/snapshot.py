@@ -43,7 +43,9 @@ def patched(block: Block, keys: Array, changes: Array, columns: int) -> Block:
     index, values = np.empty(room, index_type(columns)), np.empty(0 if block.values is None else room)
     count = patch_rows(degree, block.index, block.values, keys, changes, index, values)
     return Block(
-        arrow.offsets_of(degree).view(np.uint64), shrink(index, count), None if block.values is None else shrink(values, count)
+        arrow.offsets_of(degree).view(np.uint64),
+        shrink(index, count),
+        None if block.values is None else shrink(values, count),
     )
 
 
