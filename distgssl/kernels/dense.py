@@ -62,7 +62,7 @@ def scale(out: Array, x: Array, rows: Array = ONES, columns: Array | float = 1.0
 def _add_outer(rows: Array, columns: Array, out: Array, w: Width) -> None:
     factors = load(columns, 0, w)
     for u in range(len(out)):
-        store(out, u, fma(rows[u], factors, load(out, u, w)))
+        store(out, u, fma(rows[u] if len(rows) else 1.0, factors, load(out, u, w)))
 
 
 def add_outer(out: Array, rows: Array, columns: Array) -> None:

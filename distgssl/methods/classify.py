@@ -44,7 +44,7 @@ def needs_of(recipe: Recipe, known: Known, sets: int = 1, keep_scores: bool = Fa
         layered = isinstance(recipe.gamma, float) and recipe.gamma % 1 and recipe.gamma < 2 and not recipe.normalized
         return replace(needs, hot=200, row=LAYER_BYTES) if layered else needs
     if recipe.method == "p-laplacian":
-        return Needs(columns, hot=32, warm=104, per_node=96 + kept, sweeps=True, fixed=fixed, traffic=24)
+        return Needs(columns, hot=72, warm=56, per_node=96 + kept, sweeps=True, fixed=fixed, traffic=24)
     if recipe.method == "auto":
         return Needs(
             6 * known.classes,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from distgssl.kernels import dense
 from distgssl.linalg.cg import ratio
 from distgssl.methods.stationary import Teleport, everywhere, following, stationary
 from distgssl.methods.theta import OneStep, Theta
@@ -46,21 +45,6 @@ class TeleportingWalk:
         self.pi, self.report = rank.checkpoints.remember(
             "pi", lambda: stationary(rank, how, self.share, restart, self.jump)
         )
-
-    def forward(self, x: Vector) -> Vector:
-        """Return Px."""
-        out, total = Matrix(self.rank, "out").times(x, left=self.share), self.rank.sum(dense.column_sums, x)
-        self.rank.each(lambda out, c, x: np.add(out, c * (total - x), out=out), out, self.jump, x)
-        return out
-
-    def backward(self, x: Vector) -> Vector:
-        """Return Pᵀx."""
-        out, total = (
-            Matrix(self.rank, "in").times(x, right=self.share),
-            self.rank.sum(dense.column_sums, x, self.jump),
-        )
-        self.rank.each(lambda out, c, x: np.add(out, total - c * x, out=out), out, self.jump, x)
-        return out
 
 
 def directed(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
