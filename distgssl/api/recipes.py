@@ -40,7 +40,7 @@ def make_recipe(method: Any, tol: float | None = None, max_iter: int | None = No
         takers = ", ".join(other for other, options in OWN_OPTIONS.items() if option in options)
         raise InputError(f"{flag(option)} does not apply to --method {name}; it belongs to {takers}")
     gamma, mu = own.get("gamma", 2), own.get("mu")
-    default_tol = {"auto": 1e-3, "p-laplacian": 1e-6}.get(name, 1e-7)
+    default_tol = 1e-3 if name == "auto" else 1e-7
     return {
         "method": method,
         "tol": number("tol", default_tol if tol is None else tol, 0, 1),
