@@ -4,16 +4,22 @@ Each row stands beside a competent SciPy version of the same job, where there is
 the graph loaded; "Command" is a whole process, from the store or the edge files to a result file.
 """
 
+import gzip
+import itertools
 import os
 import shutil
+import warnings
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.parquet as pq
+import scipy.io
 import scipy.sparse as sp
 import scipy_versions as peer
+from formats import writers
 from harness import COMMAND, arguments, class_codes, hardware, header, measured, row, scratch, timed
 from sklearn.neighbors import kneighbors_graph
 
@@ -40,10 +46,10 @@ METHODS = {
     "p-laplacian": {},
     "lgamma, γ = 0.5": {"gamma": 0.5},
     "lgamma, γ = 1": {"gamma": 1},
+    "lgamma, γ = 1.5": {"gamma": 1.5},
     "lgamma, γ = 2": {"gamma": 2, "mu": 0.01},
     "auto": {},
 }
-COSTLY = ("p-laplacian", "lgamma, γ = 0.5")
 
 
 def write_tsv(table, path):
@@ -74,123 +80,197 @@ def make_input(folder, shape, nodes):
         write_tsv(edges, folder / "edges/all.tsv")
 
 
+def synced(*paths):
+    """Wait for a peer's files to reach the disk, as ours do."""
+    for path in paths:
+        with open(path, "r+b") as file:
+            os.fsync(file.fileno())
+
+
+def save_graph(folder, ids, w):
+    """Store what a store holds: both orientations, and the ids."""
+    for name, matrix in (("out", w), ("in", w.T.tocsr())):
+        sp.save_npz(folder / name, matrix, compressed=False)
+    pq.write_table(pa.table({"id": ids}), folder / "ids.parquet")
+    synced(*(folder / name for name in ("out.npz", "in.npz", "ids.parquet")))
+
+
+def read_format(name, path, flags):
+    """Read one of `formats.writers`' files with the library that a SciPy user would take."""
+
+    def table(path, delimiter="\t", skip=0):
+        options = pyarrow.csv.ReadOptions(skip_rows=skip, autogenerate_column_names=True)
+        return pyarrow.csv.read_csv(path, options, pyarrow.csv.ParseOptions(delimiter=delimiter))
+
+    if name == "Matrix Market":
+        w = sp.csr_array(scipy.io.mmread(path))
+        return np.arange(w.shape[0]), w
+    if name == "Adjacency lists":
+        heads, lists = table(path).columns
+        lists = pc.split_pattern(pc.if_else(pc.equal(lists, ""), None, lists), " ").combine_chunks()
+        return peer.to_matrix(
+            pa.table([heads.take(pc.list_parent_indices(lists)), lists.flatten().cast("int64")], ["u", "v"])
+        )
+    readers = {
+        "SNAP": lambda: table(path, skip=2),
+        "KONECT, weights": lambda: table(path, " ", 1),
+        "Quoted CSV export": lambda: table(path, ",", 1).select([1, 2]),
+        "Parquet": lambda: pq.read_table(path),
+    }
+    ids, w = peer.to_matrix(readers.get(name, lambda: table(path))())
+    return table(flags[1])[1].take(ids) if flags else ids, w
+
+
 class Bench:
-    def __init__(self, name, folder, with_workers):
-        self.name, self.folder, self.with_workers = name, folder, with_workers
+    def __init__(self, name, folder, client):
+        self.name, self.folder, self.client = name, folder, client
         self.store, self.labels, self.out = folder / "s.zarr", folder / "labels.tsv", folder / "out.tsv"
 
+    def fresh(self):
+        return self.folder / os.urandom(4).hex()
+
     def __call__(self, job, call, command=None, theirs=None):
-        """Time a row. The first call loads blocks and kernels; it is the only one if it is long."""
-        first = timed(call)[0]
-        python = first if first > 3 else timed(call, 1 if first > 1 else 3)[0]
-        seconds, peak = measured([*COMMAND, *command, "-q"]) if command else ("", 0)
-        workers = self.with_workers(call) if self.with_workers and command else ""
-        peer_seconds = timed(theirs, 1 if python > 0.3 else 2)[0] if theirs else ""
-        row(
-            self.name,
-            job,
-            python,
-            workers,
-            seconds,
-            peak / 1e9 if peak else "",
-            peer_seconds,
-            f"{peer_seconds / python:.1f}x" if theirs else "",
-        )
+        """Time a row. The first call on each side loads blocks and kernels, and counts only if the second is slower."""
+        python = timed(call, 2)[0]
+        python = min(python, timed(call, 3)[0]) if python < 0.5 else python
+        workers = seconds = peak = peer_seconds = ratio = ""
+        if command:
+            with dg.connect(self.client):
+                workers = timed(call, 2 if python < 2 else 1)[0]
+            seconds, peak = measured([*COMMAND, *command(), "-q"])
+            peak = f"{peak / 1e9:.2f}"
+        if theirs:
+            peer_seconds = timed(theirs)[0]
+            peer_seconds = (
+                min(peer_seconds, timed(theirs, 4 if peer_seconds < 0.5 else 1)[0])
+                if peer_seconds < 2
+                else peer_seconds
+            )
+            ratio = f"{peer_seconds / python:.1f}x"
+        row(self.name, job, python, workers, seconds, peak, peer_seconds, ratio)
 
     def compute(self, job, function, *inputs, theirs=None, **options):
-        flags = [
-            part
-            for name, value in options.items()
-            for part in ("-k" if name == "k" else "--" + name.replace("_", "-"), value)
-        ]
+        flags = [part for name, value in options.items() for part in ("-k" if name == "k" else f"--{name}", value)]
         command = [function.__name__, self.store, *inputs, *flags, "-o", self.out]
-        self(job, lambda: function(self.graph, *inputs, **options), command, theirs)
+        self(job, lambda: function(self.graph, *inputs, **options), lambda: command, theirs)
+
+    def ingest(self, job, path, flags, read):
+        options = {flags[0][2:]: flags[1]} if flags else {}
+        stores = self.fresh()
+        self(
+            job,
+            lambda: dg.ingest(path, stores / self.fresh().name, **options),
+            lambda: ["ingest", path, *flags, "-o", stores / "command"],
+            lambda: save_graph(self.folder, *read()),
+        )
+        shutil.rmtree(stores)
 
     def main_jobs(self, shape):
-        kinds = dict.fromkeys("uv", pa.large_string() if shape == "URLs" else pa.int64()) | (
-            {"w": pa.float64()} if shape == "weights" else {}
-        )
-
-        def read():
-            ids, w = peer.to_matrix(peer.read_table(self.folder / "edges", kinds))
-            for name, matrix in (("out", w), ("in", w.T.tocsr())):
-                sp.save_npz(self.folder / name, matrix, compressed=False)
-            pq.write_table(pa.table({"id": ids}), self.folder / "ids.parquet")
-
-        command = ["ingest", self.folder / "edges", "-o", self.store, "--overwrite"]
-        self("ingest", lambda: dg.ingest(self.folder / "edges", self.store, overwrite=True), command, read)
-        self.graph = dg.open_graph(self.store)
+        kinds = dict.fromkeys("uv", pa.large_string() if shape == "URLs" else pa.int64())
+        kinds |= {"w": pa.float64()} if shape == "weights" else {}
+        edges = self.folder / "edges"
+        self.ingest("ingest", edges, [], lambda: peer.to_matrix(peer.read_table(edges, kinds)))
+        self.graph = dg.ingest(edges, self.store)
         self.w, self.codes = self.graph.to_scipy(), class_codes(self.graph, self.labels)
         self.compute("pagerank", dg.pagerank, theirs=lambda: peer.pagerank(self.w))
         self.compute("classify", dg.classify, self.labels, theirs=lambda: peer.classify(self.w, self.codes))
 
-    def other_jobs(self):
-        w, codes, folder = self.w, self.codes, self.folder
+    def methods(self):
+        w, codes, labels = self.w, self.codes, self.labels
         for name, options in METHODS.items():
             method = name.partition(",")[0]
-            if name in COSTLY and len(codes) > 10_000:
-                row(self.name, f"classify, {name}", "not run: it takes minutes", *[""] * 5)
-                continue
-            report = (
-                dg.classify(self.graph, self.labels, method=method, **options).report
-                if options.get("gamma") == 0.5
-                else {}
-            )
-            theirs = (
-                None if method in ("auto", "p-laplacian") else lambda: peer.scores(w, codes, method, report, **options)
-            )
-            self.compute(f"classify, {name}", dg.classify, self.labels, method=method, theirs=theirs, **options)
-        self.compute("classify, priors", dg.classify, self.labels, priors="class0=0.05")
-        self.compute("sweep, γ = 1", dg.sweep, self.labels, gamma=1, theirs=lambda: peer.sweep(w, codes, 0.01))
+            fractional = options.get("gamma", 0) % 1
+            report = dg.classify(self.graph, labels, method=method, **options).report if fractional else {}
+            theirs = None if method == "auto" else lambda: peer.scores(w, codes, method, report, **options)
+            self.compute(f"classify, {name}", dg.classify, labels, method=method, theirs=theirs, **options)
+        self.compute("classify, priors", dg.classify, labels, priors="class0=0.05")
+        self.compute("sweep, γ = 1", dg.sweep, labels, gamma=1, theirs=lambda: peer.sweep(w, codes, 0.01))
         self.compute("cluster, k = 7", dg.cluster, k=7, tol=1e-3, theirs=lambda: peer.cluster(w, 7, 1e-3))
-        self.compute(
-            "evaluate, 3 repeats", dg.evaluate, self.labels, repeats=3, theirs=lambda: peer.evaluate(w, codes, 3)
-        )
+        self.compute("evaluate, 3 repeats", dg.evaluate, labels, repeats=3, theirs=lambda: peer.evaluate(w, codes, 3))
+
+    def inputs(self):
+        u, v = (ends.astype(np.int64) for ends in self.w.nonzero())
+        for name, ids, write in writers(self.folder, u, v)[1:]:
+            path, *flags = write()
+            job = f"ingest, {name}" + ("" if ids == "integer" else f", {ids} ids")
+            self.ingest(job, path, flags, lambda: read_format(name, path, flags))
+        frame = pd.DataFrame({"source": u, "target": v})
+        for name, edges, read in (
+            ("DataFrame", frame, lambda: peer.to_matrix(pa.table(frame))),
+            ("SciPy matrix", self.w, lambda: (np.arange(len(self.codes)), self.w)),
+        ):
+            self(
+                f"ingest, {name}",
+                lambda: dg.ingest(edges, self.fresh()),
+                theirs=lambda: save_graph(self.folder, *read()),
+            )
+        points = np.random.default_rng(0).normal(size=(len(self.codes) // 10, 32)).astype(np.float32)
+        np.save(self.folder / "points.npy", points)
+
+        def theirs():
+            w = kneighbors_graph(points, 10, mode="distance")
+            w.data = np.exp(-((w.data / w.max(axis=1).mean()) ** 2))
+            return w.maximum(w.T)
+
+        command = ["knn", self.folder / "points.npy", "-o", self.fresh()]
+        self(f"knn, {len(points):,} × 32", lambda: dg.knn(points), lambda: command, theirs)
+
+    def outputs(self):
         result = dg.classify(self.graph, self.labels)
         table = result.to_arrow()
-        for ending, theirs in {"tsv": write_tsv, "csv": pyarrow.csv.write_csv, "parquet": pq.write_table}.items():
-            self(
-                f"write .{ending}",
-                lambda: result.write(folder / f"r.{ending}"),
-                theirs=lambda: theirs(table, folder / "theirs"),
-            )
+
+        def write_zipped(table, path):
+            write_tsv(table, plain := pa.BufferOutputStream())
+            path.write_bytes(gzip.compress(plain.getvalue(), 1))
+
+        peers = {"tsv": write_tsv, "tsv.gz": write_zipped, "csv": pyarrow.csv.write_csv, "parquet": pq.write_table}
+        for ending, write in peers.items():
+            ours, theirs = self.folder / f"ours.{ending}", self.folder / "theirs"
+            self(f"write .{ending}", lambda: result.write(ours), theirs=lambda: (write(table, theirs), synced(theirs)))
         self("to_pandas", result.to_pandas)
-        frame = pd.DataFrame(dict(zip(("source", "target"), w.nonzero())))
-        self("ingest, DataFrame", lambda: dg.ingest(frame), theirs=lambda: peer.to_matrix(pa.table(frame))[1].T.tocsr())
-        self("ingest, SciPy matrix", lambda: dg.ingest(w))
-        frame.sample(frac=0.01, random_state=0).assign(target=lambda rows: rows["target"] ^ 1).to_csv(
-            folder / "add.csv", index=False
+
+    def upkeep(self):
+        folder, store, nodes = self.folder, self.store, len(self.codes)
+        u, v = (ends[::100].astype(np.int64) for ends in self.w.nonzero())
+        write_tsv(pa.table({"u": u, "v": np.roll(v, 1)}), add := folder / "add.tsv")
+        save_graph(folder, np.arange(nodes), self.w)
+
+        def update():
+            w, ends = sp.load_npz(folder / "out.npz"), peer.read_table(add, dict.fromkeys("uv", pa.int64()))
+            new = sp.csr_array((np.ones(len(ends)), [end.to_numpy() for end in ends.columns]), w.shape)
+            save_graph(folder, np.arange(nodes), w.maximum(new))
+
+        self("update, 1%", lambda: dg.update(store, add=add), lambda: ["update", store, "--add", add], update)
+        self("compact", lambda: dg.compact(store), lambda: ["compact", store])
+        self("generations", lambda: dg.generations(store), lambda: ["generations", store])
+        self("rollback", lambda: dg.rollback(store, 1), lambda: ["rollback", store, "--to", 1])
+        self("prune", lambda: dg.prune(store, 1), lambda: ["prune", store, "--keep", 1])
+        self("verify", lambda: dg.verify(store), lambda: ["verify", store])
+        self("info", lambda: dg.info(store), lambda: ["info", store])
+        (folder / "inbox").mkdir()
+        (job := folder / "job.toml").write_text(
+            'store = "s.zarr"\ninbox = "inbox"\nlabels = "labels.tsv"\noutput = "out"\nready = "renamed"\n'
         )
+        nights = itertools.count(1)
+
+        def next_night():
+            night = next(nights)
+            write_tsv(pa.table({"u": u, "v": np.roll(v, night + 1)}), folder / f"inbox/{night}.add.tsv")
+            return job
+
+        dg.reindex(job)
         self(
-            "update, 1%",
-            lambda: dg.update(self.store, add=folder / "add.csv"),
-            ["update", self.store, "--add", folder / "add.csv"],
+            "reindex, 1%", lambda: dg.reindex(next_night(), accept=True), lambda: ["reindex", next_night(), "--accept"]
         )
-        self("compact", lambda: dg.compact(self.store), ["compact", self.store])
-        dg.prune(self.store, 1)
-        self("verify", lambda: dg.verify(self.store), ["verify", self.store])
-        self("info", lambda: dg.info(self.store), ["info", self.store])
-        fresh = lambda: folder / os.urandom(4).hex()  # noqa: E731
-        self(
-            "generate",
-            lambda: dg.generate(fresh(), len(codes), degree=11),
-            ["generate", "-o", fresh(), "--nodes", len(codes), "--degree", 11],
-        )
-        points = np.random.default_rng(0).normal(size=(len(codes) // 10, 32)).astype(np.float32)
-        np.save(folder / "points.npy", points)
-        command = ["knn", folder / "points.npy", "-o", folder / "knn.zarr", "--overwrite"]
-        self(
-            f"knn, {len(points):,} × 32",
-            lambda: dg.knn(points),
-            command,
-            lambda: kneighbors_graph(points, 10, mode="distance"),
-        )
+        command = ["generate", "-o", self.fresh(), "--nodes", nodes, "--degree", 11]
+        self("generate", lambda: dg.generate(self.fresh(), nodes, degree=11), lambda: command)
 
 
 def main():
     args = arguments(
-        __doc__, small=3000, medium=30_000, large=300_000, sizes="small,medium,large", shapes=",".join(SHAPES)
+        __doc__, small=5000, medium=50_000, large=500_000, sizes="small,medium,large", shapes=",".join(SHAPES)
     )
+    warnings.simplefilter("ignore", dg.DistgsslWarning)
     print(hardware())
     header("Input", "Job", "Python, s", "On two workers, s", "Command, s", "Peak, GB", "Peer, s", "Peer / Python")
     import distributed
@@ -203,20 +283,15 @@ def main():
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
-
-        def with_workers(call):
-            with dg.connect(client):
-                first = timed(call)[0]
-                return first if first > 2 else timed(call)[0]
-
         for size in args.sizes.split(","):
             for shape in args.shapes.split(",") if size == "large" else ["plain"]:
                 folder = root / "input"
                 make_input(folder, shape, getattr(args, size))
-                bench = Bench(f"{size}, {shape}", folder, with_workers)
+                bench = Bench(f"{size}, {shape}", folder, client)
                 bench.main_jobs(shape)
                 if shape == "plain":
-                    bench.other_jobs()
+                    for jobs in (bench.methods, bench.inputs, bench.outputs, bench.upkeep):
+                        jobs()
                 shutil.rmtree(folder)
 
 

@@ -165,10 +165,41 @@ def lgamma(w, codes, gamma, mu, tol=1e-7, report=None):
     return cg(lambda p: unit * (lap @ rest(unit * p)) + mu * p, mu * unit * one_hot(codes), tol) / unit
 
 
+def p_laplacian(w, codes, p=1.5, mu=1.0, tol=1e-7):
+    """Reweighted least squares from the solution for p = 2, with Jacobi-CG for each correction."""
+    pi, share = pagerank(w, tol=tol)
+    a, jump = scaled(w, share, np.ones(len(pi))), (np.where(share > 0, 0.15, 1) / (len(pi) - 1))[:, None]
+    back, pi, y = a.T.tocsr(), pi[:, None], one_hot(codes)
+    g, omega = np.zeros_like(y), np.repeat(pi, y.shape[1], axis=1)
+
+    def ahead(x):
+        return a @ x + jump * x.sum(axis=0)
+
+    def behind(x):
+        return back @ x + jump.T @ x
+
+    def times(x):
+        return own * x - omega * ahead(x) - behind(omega * x)
+
+    while True:
+        own = (1 + jump) * omega + behind(omega) + 2 * mu * pi
+        r = y - times(g) / (2 * mu * np.sqrt(pi))
+        if (np.linalg.norm(r, axis=0) <= tol * np.linalg.norm(y, axis=0)).all():
+            return g * np.sqrt(pi)
+        unit = own**-0.5
+        g += unit * cg(lambda x: unit * times(unit * x), 2 * mu * np.sqrt(pi) * unit * r, 0.1)
+        h = g - pi.T @ g
+        omega = (
+            p / 2 * pi * ((pi * (ahead(h * h) + ((1 + jump) * h - 2 * ahead(h)) * h)).clip(0) + 1e-12) ** (p / 2 - 1)
+        )
+
+
 def scores(w, codes, method, report, gamma=None, mu=None):
-    """Any other linear method, at its default settings."""
+    """Any other method, at its default settings."""
     if method == "lgamma":
         return lgamma(w, codes, gamma, mu or 0.01**gamma, 1e-7, report)
+    if method == "p-laplacian":
+        return p_laplacian(w, codes)
     if method == "directed":
         return regularise(directed_theta(w), one_hot(codes), 0.99, 1e-7)
     w = w.maximum(w.T) if method == "undirected" else w

@@ -8,7 +8,7 @@ import numpy as np
 from distgssl.api.graph import Graph
 from distgssl.api.matching import several_classes
 from distgssl.api.options import Options, count, number
-from distgssl.api.recipes import for_graph, make_recipe, read_priors
+from distgssl.api.recipes import DEFAULT_METHOD, for_graph, make_recipe, read_priors
 from distgssl.api.result import Result, solve
 from distgssl.api.run import Run, running
 from distgssl.api.tables import View
@@ -78,7 +78,7 @@ def classify(
     graph: Any,
     labels: Any,
     *,
-    method: str | Callable[..., Any] = "flow",
+    method: str | Callable[..., Any] = DEFAULT_METHOD,
     alpha: float | None = None,
     damping: float | None = None,
     p: float | None = None,

@@ -20,6 +20,7 @@ OWN_OPTIONS = {
     "auto": ("metric", "preconditioner"),
 }
 """The options that each method takes, besides those that all do."""
+DEFAULT_METHOD = "flow"
 ALPHAS = {"directed": 0.99, "p-laplacian": 0.5}
 """Where the default is not 0.9."""
 NEAR_STATIONARY = ("directed", "lgamma")
@@ -32,7 +33,9 @@ def check_gamma(gamma: Any) -> float:
     return number("gamma", gamma, 0, MOST_GAMMA, "]")
 
 
-def make_recipe(method: Any, tol: float | None = None, max_iter: int | None = None, **own: Any) -> dict[str, Any]:
+def make_recipe(
+    method: Any = DEFAULT_METHOD, tol: float | None = None, max_iter: int | None = None, **own: Any
+) -> dict[str, Any]:
     """Return `Recipe`'s fields, but for those that depend on the graph. Options that are None get their defaults."""
     name = "flow" if callable(method) else choice("method", method, METHODS)
     own = {option: value for option, value in own.items() if value is not None}

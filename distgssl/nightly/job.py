@@ -101,7 +101,7 @@ def read_job(file: Location) -> JobFile:
         for key in (key for key in _PATHS if key not in content):
             raise InputError(f"the key {key!r} is missing")
         guards, options, run = (content.get(name, {}) for name in ("guards", "classify", "run"))
-        make_recipe(**{"method": "flow", **{name: value for name, value in options.items() if name in _METHOD}})
+        make_recipe(**{name: value for name, value in options.items() if name in _METHOD})
         for name in {"checkpoint_every", "worker_timeout"} & run.keys():
             number(name, run[name], 0, closed="[")
         number("min_confidence", options.get("min_confidence", 0), 0, 1, "[]")
