@@ -268,7 +268,7 @@ class Bench:
 
 def main():
     args = arguments(
-        __doc__, small=5000, medium=50_000, large=500_000, sizes="small,medium,large", shapes=",".join(SHAPES)
+        __doc__, small=6000, medium=60_000, large=600_000, sizes="small,medium,large", shapes=",".join(SHAPES)
     )
     warnings.simplefilter("ignore", dg.DistgsslWarning)
     print(hardware())

@@ -21,10 +21,8 @@ def main():
     figure = Figure(figsize=(15, 5), layout="constrained")
     header("Task, 20 labels", "Always no: error", *(f"{method}: error, recall" for method in METHODS))
     for (site, kind), (upper, lower) in zip(TASKS, figure.subplots(2, len(TASKS), sharex=True, sharey="row").T):
-        graph, (pages, classes) = (
-            dg.ingest(args.data / "webkb" / site / "edges.tsv"),
-            read_pairs(args.data / "webkb" / site / "labels.tsv"),
-        )
+        graph = dg.ingest(args.data / "webkb" / site / "edges.tsv")
+        (pages, classes) = read_pairs(args.data / "webkb" / site / "labels.tsv")
         linked = np.isin(pages, graph.node_ids())
         labels = dict(zip(pages[linked], np.where(classes[linked] == kind, "yes", "no")))
         table = dg.evaluate(

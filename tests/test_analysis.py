@@ -56,9 +56,7 @@ def test_an_undirected_walk_has_the_usual_gradient_and_laplacian():
 @pytest.mark.parametrize("gamma", [0.5, 2, 2.7])
 def test_the_operators_serve_scipy(gamma):
     w = oracles.communities([15, 15], 0)[0]
-    operator, expected = (
-        dg.analysis.laplacian_power(w, gamma, partitions=2),
-        oracles.matrix_power(oracles.laplacian(w), gamma),
-    )
+    operator = dg.analysis.laplacian_power(w, gamma, partitions=2)
+    expected = oracles.matrix_power(oracles.laplacian(w), gamma)
     assert operator @ np.eye(30) == pytest.approx(expected, abs=1e-6)
     assert eigsh(operator, 2)[0] == pytest.approx(np.linalg.eigvalsh(expected)[-2:])

@@ -128,7 +128,7 @@ def cluster(
     [3, 3]
     """
     with running("cluster", options) as run:
-        k, how, tol = (count("k", k, 2, MOST_CLUSTERS), _teleport(method, damping, max_iter), number("tol", tol, 0, 1))
+        k, how, tol = count("k", k, 2, MOST_CLUSTERS), _teleport(method, damping, max_iter), number("tol", tol, 0, 1)
         if k > 2:
             need("sklearn.cluster", "ml")
         if embedding is not None:

@@ -147,7 +147,7 @@ def evaluate(
         grid = {name: _listed(values) for name, values in grid.items() if values is not None}
         settings = _settings(_listed(method), grid)
         recipes = [make_recipe(tol=tol, max_iter=max_iter, **setting) for setting in settings]
-        sizes, repeats = ([number("train", size, 0) for size in _listed(train)], count("repeats", repeats, 1, 10_000))
+        sizes, repeats = [number("train", size, 0) for size in _listed(train)], count("repeats", repeats, 1, 10_000)
         graph = run.graph(graph)
         known, classes = several_classes(run, graph, labels, ignore_class)
         training = [

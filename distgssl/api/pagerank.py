@@ -65,11 +65,9 @@ def pagerank(
     [0.168, 0.216, 0.4, 0.216]
     """
     with running("pagerank", options) as run:
-        damping, tol, limit = (
-            number("damping", damping, 0, 1, "["),
-            number("tol", tol, 0, 1),
-            count("max_iter", max_iter),
-        )
+        damping = number("damping", damping, 0, 1, "[")
+        tol = number("tol", tol, 0, 1)
+        limit = count("max_iter", max_iter)
         top = None if top is None else count("top", top)
         graph, known = run.graph(graph), None
         if seeds is not None:

@@ -43,10 +43,8 @@ class View:
             chosen = [
                 np.flatnonzero(columns.read(p, str(code))[rows]) + rows.start for code in range(len(self.classes))
             ]
-            rows, codes = (
-                np.concatenate(chosen),
-                np.repeat(np.arange(len(chosen), dtype=np.int32), [len(c) for c in chosen]),
-            )
+            rows = np.concatenate(chosen)
+            codes = np.repeat(np.arange(len(chosen), dtype=np.int32), [len(c) for c in chosen])
             order = np.argsort(rows, kind="stable")
             rows, values = rows[order], {"label": codes[order]}
         else:

@@ -60,7 +60,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     stamped = False
     try:
         options = vars(build_parser().parse_args(arguments))
-        command, as_json, quiet = (options.pop("command"), options.pop("json", False), options.get("quiet", False))
+        command, as_json, quiet = options.pop("command"), options.pop("json", False), options.get("quiet", False)
         stamped = command == "reindex" and not is_interactive()
 
         def tell(message: str) -> None:

@@ -191,7 +191,7 @@ def read_labels(
         i = int(np.searchsorted(starts, row, "right")) - 1
         return parts[i].place(int(parts[i].lines[row - starts[i]]))
 
-    nodes, named = (_concatenate([part.nodes for part in parts]), _concatenate([part.classes for part in parts]))
+    nodes, named = _concatenate([part.nodes for part in parts]), _concatenate([part.classes for part in parts])
     distinct = named.unique()
     if len(distinct) > MAX_CLASSES:
         raise InputError(

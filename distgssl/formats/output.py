@@ -1,7 +1,6 @@
 """Tables as TSV, CSV or Parquet."""
 
 import contextlib
-import gzip
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,6 +9,7 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from isal import igzip
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
@@ -76,7 +76,7 @@ def encode_rows(table: pa.Table, kind: str, header: bool, zipped: bool = False) 
     if header:
         names = _field(arrow.from_list(table.column_names), kind)[0].to_pylist()
         data = (separator.join(names) + "\n").encode() + data
-    return gzip.compress(data, 1, mtime=0) if zipped else data, sum(marks)
+    return igzip.compress(data, 1, mtime=0) if zipped else data, sum(marks)
 
 
 @contextlib.contextmanager

@@ -129,10 +129,8 @@ class RoughInverse:
         def wanted(x: Array) -> Array:
             return (1 + x / self.knee) ** (-self.gamma / self.repeats)
 
-        grid, degree = (
-            self.top * np.concatenate([np.linspace(0, 1, 199), np.geomspace(1e-9, 1, 99)]),
-            self.most_degree // (3 * self.repeats) + 1,
-        )
+        grid = self.top * np.concatenate([np.linspace(0, 1, 199), np.geomspace(1e-9, 1, 99)])
+        degree = self.most_degree // (3 * self.repeats) + 1
         while (
             abs((series := Series.through(wanted, 0, self.top, degree))(grid) / wanted(grid) - 1).max()
             > 0.2 / self.repeats

@@ -55,7 +55,7 @@ def _rayleigh_ritz(rank: Rank, product: Product, basis: list[Vector]) -> tuple[A
     whiten = axes[:, kept] / np.sqrt(spread[kept]) / sizes[:, None]
     gaps, turn = np.linalg.eigh(whiten.T @ (form + form.T) / 2 @ whiten)
     lacking = len(gram) - len(gaps)
-    rotation, gaps = (np.pad(whiten @ turn, ((0, 0), (0, lacking))), np.pad(gaps, (0, lacking), constant_values=4))
+    rotation, gaps = np.pad(whiten @ turn, ((0, 0), (0, lacking))), np.pad(gaps, (0, lacking), constant_values=4)
 
     def rotate(*parts: Array) -> Array:
         x = stack(parts[:count]) @ rotation

@@ -190,10 +190,8 @@ def blend(
             logits += weight * _feature(name, rows, walks[name]["masses"].sum(axis=1), main) if weight else 0
         return softmax.softmax(logits)
 
-    scores, tally = (
-        rank.map(probabilities, main, degrees, *(walk["scores"] for walk in walks.values())),
-        start_tally(rank),
-    )
+    scores = rank.map(probabilities, main, degrees, *(walk["scores"] for walk in walks.values()))
+    tally = start_tally(rank)
     add_scores(rank, tally, scores, NO_RESIDUAL, 0, np.ones(classes), 0)
     tally["kept"].append([scores, 0, np.ones(classes), 0])
     decision = decide(rank, tally, known, Rule(recipe.priors, recipe.relabel, teleports=False, signed=False), scored)

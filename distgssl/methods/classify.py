@@ -109,7 +109,7 @@ def evaluate(rank: Rank, known: Known, training: list[Array], recipe: Recipe) ->
     sets = [known.where(chosen) for chosen in training]
 
     def count(i: int, decision: dict[str, Any]) -> Array:
-        truth, label = (known.codes[~training[i]], rank.rows(decision["label"], known.nodes[~training[i]]).ravel())
+        truth, label = known.codes[~training[i]], rank.rows(decision["label"], known.nodes[~training[i]]).ravel()
         return np.array(
             [np.bincount(codes, minlength=known.classes) for codes in (truth, label[label >= 0], truth[label == truth])]
         )

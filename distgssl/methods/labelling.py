@@ -74,11 +74,9 @@ def label_sets(
         last = min(first + width, columns.classes)
         guess = warm.vector(rank, [str(column) for column in range(first, last)], width) if warm else None
         solution = model.solve(one_hot(rank, columns, first, width), width, guess)
-        f, s.iterations, s.residual = (
-            solution.x,
-            s.iterations + solution.iterations,
-            max(s.residual, solution.relative),
-        )
+        f = solution.x
+        s.iterations = s.iterations + solution.iterations
+        s.residual = max(s.residual, solution.relative)
         density = model.density if recipe.balance == "tempered" and model.density else dense.ONES
         weights = class_weights(
             recipe.balance, rank.sum(dense.column_sums, f, density)[: last - first], columns.counts[first:last]

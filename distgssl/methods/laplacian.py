@@ -134,10 +134,8 @@ class Laplacian:
             if s.step * rank.width >= PROBES:
                 break
             rank.monitor.update("the diagonal of L^gamma", s.step * rank.width / PROBES)
-            z, sample = (
-                rank.map(np.asarray, random_signs(rank, s.step * rank.width, rank.width)),
-                rank.vector(rank.width),
-            )
+            z = rank.map(np.asarray, random_signs(rank, s.step * rank.width, rank.width))
+            sample = rank.vector(rank.width)
             self.power(power, z, sample)
             rank.each(add, s.sums, z, self.matrix.times(z), sample)
             rank.sum(len, z)  # lets a checkpoint fall due

@@ -162,10 +162,8 @@ class LGamma:
         if self.gamma == 2 and not self.laplacian.normalized and round == 0 and 2 * x.columns <= max(2, rank.width):
             correction, iterations = self._augmented(b, reduction / MARGIN * 0.9, limit, watch)
         else:
-            operator, precondition = (
-                partial(self._product, self.unit, self.mu),
-                self._precondition if self.inverse else None,
-            )
+            operator = partial(self._product, self.unit, self.mu)
+            precondition = self._precondition if self.inverse else None
             correction, iterations = conjugate_gradients(
                 rank, operator, b, reduction.clip(1e-13, 1), limit, watch, precondition
             )

@@ -69,10 +69,8 @@ class PLaplacian:
         With ω standing for pω/2 it is (ω + Pᵀω + 2μπ)g − ωPg − Pᵀ(ωg), in which P's diagonal cancels.
         """
         rank, walk, loops = self.rank, self.walk, Matrix(self.rank, "out").loops()
-        own, (scale, ahead, behind) = (
-            rank.map(np.asarray, omega),
-            (rank.vector(omega.columns, hot=True) for _ in range(3)),
-        )
+        own = rank.map(np.asarray, omega)
+        (scale, ahead, behind) = (rank.vector(omega.columns, hot=True) for _ in range(3))
 
         def prepare(i: int, pi: Array, jump: Array, share: Array, omega: Array, own: Array, scale: Array) -> None:
             dense.add_outer(dense.scale(own, omega, 1 + jump, add=True), pi, np.full(own.shape[1], 2 * self.mu))

@@ -111,7 +111,7 @@ def _finish(rank: Rank, keys: Vector, shared: Array, sides: list[Any]) -> None:
         unset = np.flatnonzero((keys == 0) & np.any([block[0][1:] > block[0][:-1] for block in blocks], axis=0))
         for starts, index, _ in blocks:
             search.greatest_neighbour(starts, index, shared, first, keys)
-            begins, lengths = (starts[unset].astype(np.int64), (starts[unset + 1] - starts[unset]).astype(np.int64))
+            begins, lengths = starts[unset].astype(np.int64), (starts[unset + 1] - starts[unset]).astype(np.int64)
             columns = index[np.repeat(begins - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
             both = shared[columns] == 0
             pairs.append([np.repeat(unset + span.start, lengths)[both], ids.rows[columns[both], 0]])

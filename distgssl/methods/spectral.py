@@ -101,10 +101,8 @@ def _cut(rank: Rank, method: str, how: Teleport, cluster: Parted, k: int) -> dic
     theta = OPERATORS[method](rank, how, rank.map(lambda cluster: 1.0 * (cluster >= 0), cluster) if sizes[0] else None)
     width, shares = batch_width(rank, k), []
     for first in range(0, k, width):
-        x, out = (
-            rank.map(lambda cluster, root: root * (cluster == first + np.arange(width)), cluster, theta.root),
-            rank.vector(width),
-        )
+        x = rank.map(lambda cluster, root: root * (cluster == first + np.arange(width)), cluster, theta.root)
+        out = rank.vector(width)
         theta.times(x, out)
         volume = rank.sum(dense.dot, x, x)
         shares += ratio(volume - rank.sum(dense.dot, x, out), volume).clip(0).tolist()

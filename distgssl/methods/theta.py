@@ -96,11 +96,9 @@ class OneStep(Theta):
 
     def complement(self, dtype: DTypeLike) -> Callable[[Vector, Vector], None]:
         """Prepare I − Θ for many products, as one matrix."""
-        rank, split, diagonal = (
-            self.rank,
-            Split(self.matrix, self.transposed, self.s, self.t, False, dtype),
-            self._diagonal(),
-        )
+        rank = self.rank
+        split = Split(self.matrix, self.transposed, self.s, self.t, False, dtype)
+        diagonal = self._diagonal()
         diagonal = diagonal and rank.map(np.asarray, diagonal)
 
         def product(x: Vector, out: Vector) -> None:

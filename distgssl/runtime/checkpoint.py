@@ -202,7 +202,7 @@ class Checkpoints:
         if all(rank.comm.gather(whole)):
             self._saved, self._files, self.resumed = dict(index["states"]), index["files"], True
             self._previous = next(iter(self._files.values()), ["0"])[0].split("/")[0]
-            rank.passes, rank.trace = (index["passes"], {name: list(trace) for name, trace in index["trace"].items()})
+            rank.passes, rank.trace = index["passes"], {name: list(trace) for name, trace in index["trace"].items()}
 
     def _decode(self, value: Any) -> Any:
         if isinstance(value, list):

@@ -159,7 +159,7 @@ class Peers(Comm):
                 self._send(r, None if r in self._maps else to_serialize(out.data))
                 self.sent += size
             for r in active:
-                body, target = (self._wait(r), rows[receive[r]][start : start + step].reshape(-1).view(np.uint8))
+                body, target = self._wait(r), rows[receive[r]][start : start + step].reshape(-1).view(np.uint8)
                 source = self._maps[r][1][self._rounds[r] % 2] if r in self._maps else np.frombuffer(body, np.uint8)
                 target[:] = source[: len(target)]
                 self._rounds[r] += 1

@@ -143,7 +143,7 @@ def assign(graph: Generation, hosts: list[Host]) -> list[range]:
 
 def _share(graph: Generation, parts: range, host: Host, needs: Needs, width: int) -> Share:
     own = graph.partitions[parts.start : parts.stop]
-    nodes, entries = (sum(part.rows - part.removed for part in own), sum(sum(part.entries.values()) for part in own))
+    nodes, entries = sum(part.rows - part.removed for part in own), sum(sum(part.entries.values()) for part in own)
     alone = len(own) == len(graph.partitions)
     halo = 0 if alone else min(graph.nodes - nodes, int(entries * (1 - graph.in_block)))
     entry = 12 if graph.weighted else 4

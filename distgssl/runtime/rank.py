@@ -51,7 +51,7 @@ class Rank:
     def __init__(
         self, snapshot: Snapshot, plan: Plan, shard: Shard, comm: Comm, scratch: str, monitor: Monitor
     ) -> None:
-        self.snapshot, self.shard, self.comm, self.scratch, self.monitor = (snapshot, shard, comm, scratch, monitor)
+        self.snapshot, self.shard, self.comm, self.scratch, self.monitor = snapshot, shard, comm, scratch, monitor
         self.graph, self.nodes = snapshot.generation, snapshot.nodes
         self.width = plan.width
         """The most columns that a product takes at once."""

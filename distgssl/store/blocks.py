@@ -99,11 +99,9 @@ def _shuffle(chunks: list[Chunk], numbering: Numbering, layout: Layout, folder: 
             count_bins(rows, layout.shift, bins)
         sizes.append(np.bincount(layout.partition_of_bin, bins, count).astype(np.int64))
         cuts = arrow.offsets_of(sizes[-1])
-        keys, values, cursors = (
-            np.empty(cuts[-1], np.uint64),
-            np.empty(cuts[-1] if layout.weighted else 0),
-            cuts.copy(),
-        )
+        keys = np.empty(cuts[-1], np.uint64)
+        values = np.empty(cuts[-1] if layout.weighted else 0)
+        cursors = cuts.copy()
         for part in parts[side]:
             scatter(*part, layout.shift, layout.partition_of_bin, layout.bounds, cursors, keys, values)
         spills.append(Spill.write(folder, keys=keys, weights=values, cuts=cuts))
@@ -202,7 +200,7 @@ def _build(
         for p, part in parts.items():
             keys, weights = sort_keys(*pending.pop(0), part.rows, numbering.count)
             degree, declared = np.zeros(part.rows, np.uint32), np.zeros(part.rows, np.uint8)
-            index, sums = (np.empty(len(keys), index_type(numbering.count)), np.empty(len(keys) * layout.weighted))
+            index, sums = np.empty(len(keys), index_type(numbering.count)), np.empty(len(keys) * layout.weighted)
             edges, repeats, loops = compress(
                 keys, weights, layout.add_repeats, bounds[p], degree, declared, index, sums
             )

@@ -160,7 +160,7 @@ class Snapshot:
             rows, keys = rows[order], keys.take(arrow.from_numpy(order))
             for p, part in enumerate(self.partitions):
                 if type(part.least) is kind:
-                    start, stop = (_count_below(keys, part.least, False), _count_below(keys, part.greatest, True))
+                    start, stop = _count_below(keys, part.least, False), _count_below(keys, part.greatest, True)
                     if start < stop:
                         queries.append((rows[start:stop], (p, arrow.take(keys, np.arange(start, stop)))))
         asked, answer_one = [query for _, query in queries], functools.partial(_find, snapshot=self, stored=stored)

@@ -73,10 +73,8 @@ class Updates(RuleBasedStateMachine):
 
     @invariant()
     def equals_a_fresh_ingest(self):
-        graph, fresh = (
-            dg.open_graph(self.store),
-            dg.ingest(self.current(), undirected=self.undirected, vertices=self.vertices),
-        )
+        graph = dg.open_graph(self.store)
+        fresh = dg.ingest(self.current(), undirected=self.undirected, vertices=self.vertices)
         assert edge_set(graph) == edge_set(fresh)
         for count in ("nodes", "edges", "dangling", "self_loops"):
             assert graph.info()[count] == fresh.info()[count]
