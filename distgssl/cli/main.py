@@ -28,7 +28,7 @@ def _announcing_compilation(tell: Callable[[str], None]) -> Iterator[None]:
         def on_start(self, _: Any) -> None:
             if not self.told:
                 self.told = True
-                tell("compiling kernels for this machine; later runs will not need to")
+                tell("compiling kernels for this job and machine; they are kept for later runs")
 
         def on_end(self, _: Any) -> None:
             pass

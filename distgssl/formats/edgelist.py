@@ -126,10 +126,15 @@ def _weight_column(name: str, layout: Layout, ends: list[int], options: ReadOpti
     return others[0]
 
 
-def _refuse_lookalikes(name: str, layout: Layout, options: ReadOptions) -> None:
+def _refuse_lookalikes(name: str, layout: Layout, ends: list[int], options: ReadOptions) -> None:
     """Stop at files that would read as an edge list, and are something else."""
     first, guessed = layout.first.text if layout.first else "", options.target is None and not layout.names
+    ids = [value for column in ends for value in layout.column(column)]
+    floats = [value for value in ids if re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?E\+\d+", value)]
     lookalikes = {
+        f"whole ids of which some were saved as floats, such as {floats and floats[0]}, and would be other nodes; save "
+        "them as integers, or pass --source and --target to keep them apart": options.target is None
+        and 0 < len(floats) == sum(not INTEGER.fullmatch(value) for value in ids) < len(ids),
         "JSON; save it as CSV or Parquet": re.match(r'\s*(\[\s*)?\{\s*"', first),
         "NetworkX's edges with attributes; save them with write_weighted_edgelist": re.search(
             r" \{'.*'weight':|\{'weight':", first
@@ -183,9 +188,9 @@ def edge_list_source(files: list[Location], options: ReadOptions) -> Source:
                 )
             columns = find_columns(name, layout.names, layout.usable, roles)
             weight = _weight_column(name, layout, columns, options, konect[2] or "weighted" if konect else None)
-            _refuse_lookalikes(name, layout, options)
+            _refuse_lookalikes(name, layout, columns, options)
             if weight in columns:
-                raise InputError(f"{name}: the weight cannot be the source or target column")
+                raise InputError(f"{name}: expected a source and a target beside the column of weights")
             columns += [] if weight is None else [weight]
             decimal = decimal_mark(name, layout, columns[2:], options.decimal)
             source.weighted = weight is not None

@@ -20,6 +20,9 @@ from distgssl.formats.tables import as_ids, value_type
 
 ID_HEADING = re.compile(r"(?i:(.*[_ .-])?id|index|node|name|unnamed: 0|__index_level_0__)|.*[a-z](Id|ID)|")
 """The headings of a column of names. pandas leaves its index's empty, or makes one up."""
+MEANT_AS_NUMBER = re.compile(rf"{NUMBER.pattern}|[-+]?\d{{1,3}}([\s']\d{{3}})+([.,]\d*)?", re.IGNORECASE)
+"""Spaces between thousands are not read, but they must not turn a feature into the names."""
+TOTAL = r"(?i)(grand )?(totals?|sum):?"
 Block = tuple[Any, pa.Array | None]
 """A dense or CSR matrix, and perhaps a name for each of its rows."""
 
@@ -116,11 +119,12 @@ def _text_blocks(files: list[Location], options: FeatureOptions, notes: list[str
         headings = headings or layout.names
         if layout.names and layout.names != headings:
             raise InputError(f"{label(file)}: its header differs from the first file's")
-        numeric = {i: layout.holds(i, NUMBER, 0.5) for i in range(layout.count) if layout.column(i)}
+        numeric = {i: layout.holds(i, MEANT_AS_NUMBER, 0.5) for i in range(layout.count) if layout.column(i)}
         ids, columns = chosen = chosen or _choose(label(file), layout.names, numeric, options, notes)
         decimal, wanted = decimal_mark(label(file), layout, columns, text.decimal), [] if ids is None else [ids]
         if max(columns) >= layout.count:
             raise InputError(f"{label(file)}: it has fewer columns than the first file")
+        sums = np.zeros(len(columns))
         for rows in TextRange.of(file, text.encoding, layout, wanted + columns, len(wanted)).rows(
             options.size // 4, Rejects()
         ):
@@ -135,6 +139,10 @@ def _text_blocks(files: list[Location], options: FeatureOptions, notes: list[str
                 Rejects(),
                 lambda i: f"the feature {rows.show(int(bad[i].argmax()) + len(wanted), i)} is not a finite number",
             )
+            if names is not None and len(matrix):
+                sums = sums + matrix.sum(axis=0)
+                if re.fullmatch(TOTAL, names[-1].as_py()) and np.allclose(2 * matrix[-1], sums, rtol=1e-2):
+                    raise InputError(f"{rows.place(rows.lines[-1])}: this row holds the totals, not a point; remove it")
             yield matrix, names
 
 

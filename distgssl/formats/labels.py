@@ -93,8 +93,11 @@ def _text_parts(file: Location, encoding: str, bare: bool, chosen: Any, notes: l
     place = f"{label(file)}, line {layout.first.number}"
     if layout.count < 2 and not bare:
         raise InputError(f"{place}: expected a node and its class, but found one field")
-    if bare and len(layout.sample) == 1 and layout.count > 2 and not layout.header:
-        raise InputError(f"{place}: expected one seed on each line")
+    if bare and len(layout.sample) == 1 and layout.count > 1 + (layout.delimiter == "\t") and not layout.header:
+        raise InputError(
+            f"{place}: is {layout.first.text[:80]!r} several seeds, one name, or a seed and its class? Put each seed "
+            "on its own line, in quotes if it has spaces, and a tab before any class"
+        )
     columns = _columns(label(file), layout.names, layout.usable, bare, chosen)
     shown = " and ".join(repr(layout.names[i]) if layout.names else f"column {i + 1}" for i in columns)
     notes.append(f"read {'labels' if len(columns) == 2 else 'seeds'} from {shown}, {layout.describe()}")
@@ -218,7 +221,8 @@ def read_labels(
         if (twin := seen.setdefault(folded, code)) != code:
             raise InputError(
                 f"the classes {classes[twin]!r} ({place(int((codes == twin).argmax()))}) and {classes[code]!r} "
-                f"({place(int((codes == code).argmax()))}) differ only in case or spacing; spell them alike"
+                f"({place(int((codes == code).argmax()))}) differ only in case, spacing or the encoding of "
+                "accents; spell them alike"
             )
     rows = np.flatnonzero(kept[codes])
     _, first, which = np.unique(arrow.encode(arrow.as_text(arrow.take(nodes, rows)))[0], True, True)

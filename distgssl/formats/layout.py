@@ -66,10 +66,11 @@ def read_head(file: Location, encoding: str) -> list[Line]:
         data = stream.read(MAX_LINE + 4)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
         raise InputError(f"{label(file)}: this is a workbook or a zip archive; save it as CSV, or unpack it")
-    if b"\0" in data[:4096]:
+    if (zero := data.find(b"\0", 0, 4096)) >= 0:
+        number = data.count(b"\n", 0, zero) + 1
         raise InputError(
-            f"{label(file)}, line 1: this is not UTF-8 text. For UTF-16 pass --encoding utf-16; a compressed file's "
-            "name must end in .gz, .zst, .bz2 or .xz"
+            f"{label(file)}, line {number}: a zero byte, so this is not UTF-8 text. For UTF-16 pass --encoding utf-16; "
+            "a compressed file's name must end in .gz, .zst, .bz2 or .xz"
         )
     start = 3 if data.startswith(b"\xef\xbb\xbf") else 0
     for number, match in enumerate(re.compile(rb"([^\r\n]*)(\r\n|\r|\n|\Z)").finditer(data, start), 1):

@@ -103,11 +103,12 @@ def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
         writer = None
         for table in map(plain_table, tables):
             repeating = [name for name in table.column_names if name in ("label", "cluster", "old", "new")]
-            # Scores do not compress.
+            # Scores do not compress, and nobody filters on one class's.
             packed = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
             options = {
                 "compression": {name: "snappy" if name in packed else "none" for name in table.column_names},
                 "use_dictionary": repeating,
+                "write_statistics": [*packed, "confidence", "score"],
                 "write_page_checksum": True,
             }
             writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema, **options))

@@ -57,3 +57,5 @@ def add_vertices(source: Source, files: list[Location], encoding: str) -> None:
             source.notes.append(f"read vertices with ids in column {columns[0] + 1}{names}, {layout.describe()}")
         text = TextRange.of(file, encoding, replace(layout, count=shared.count), columns, 1)
         source.pieces += map(VertexText, replace(text, numeric=text.numeric and columns[0] == 0).split(RANGE_BYTES))
+    if shared is None:
+        raise InputError(f"{label(files[0])}: no vertices found")

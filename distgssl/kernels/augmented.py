@@ -43,7 +43,7 @@ def assemble(table: Array, m: Array, p: Array, q: Array, out: Array, w: Width) -
 
 @kernel
 def descend(table: Array, nodes: Array, r: Array, q: Array, step: Array, out: Array, w: Width) -> None:
-    """Do ``r −= step q``. `nodes` holds each node's degree, inverse pivot, weight in the norm and group.
+    """Do ``r −= step q``. `nodes` holds each node's degree, inverse pivot, weight in the norm and local group.
 
     Writes r's inner product with its preconditioned self and its weighted square norm to the first two rows of
     `out`, and adds each group's sum of each layer to the others.

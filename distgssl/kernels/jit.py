@@ -7,6 +7,9 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
+from distgssl.base.errors import InputError
+from distgssl.base.workspace import default_scratch
+
 # Kernels allocate nothing, so they need no reference counting, which would cost atomic operations in every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
@@ -23,8 +26,12 @@ class _Cache(FunctionCache):
 def kernel(function: Callable[..., Any]) -> Any:
     """Compile on first use, cache on disk and release the GIL."""
     compiled = numba.njit(nogil=True, **_OPTIONS)(function)
-    with contextlib.suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+    try:
         compiled._cache = _Cache(function)
+    except RuntimeError:  # neither the package's folder nor the user's cache is writable
+        with contextlib.suppress(OSError, RuntimeError, InputError):
+            numba.config.CACHE_DIR = (default_scratch() / "kernels").path
+            compiled._cache = _Cache(function)
     return compiled
 
 

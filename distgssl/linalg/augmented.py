@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from distgssl.kernels import augmented
 from distgssl.linalg.cg import Watcher, ratio
+from distgssl.runtime.comm import total
 from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Shared
 
 Array = NDArray[Any]
@@ -29,19 +30,34 @@ class Augmented:
     """The system of a `table`. `pivot` stands for ``r(L) + m`` at each node.
 
     Each layer has a slow mode for each component, its constant vector. So the components that `group` numbers
-    from 1 to `groups` also get the correction that suits their mean residual.
+    from 1 on also get the correction that suits their mean residual.
     """
 
-    def __init__(self, matrix: Matrix, table: Array, m: Parted, pivot: Parted, group: Parted, groups: int) -> None:
+    def __init__(self, matrix: Matrix, table: Array, m: Parted, pivot: Parted, group: Parted) -> None:
         self.rank = rank = matrix.rank
-        self.matrix, self.table, self.m, self.groups = matrix, table, m, groups + 1
+        self.matrix, self.table, self.m = matrix, table, m
         self._shared: Shared | None = None
-        self.nodes = rank.map(
-            lambda d, pivot, m, group: np.hstack([d, 1 / pivot, 1 / m, group]), matrix.row_sums(), pivot, m, group
-        )
-        self._sizes, self._masses = rank.sum(
-            lambda group, m: [np.bincount(group[:, 0], weights, self.groups) for weights in (None, m[:, 0])], group, m
-        )
+        present = rank.each(np.unique, group)
+        self._present, self._everywhere = Computed(present.__getitem__), np.concatenate(rank.collect(np.unique, group))
+
+        def describe(degree: Array, pivot: Array, m: Array, group: Array, present: Array) -> Array:
+            return np.hstack([degree, 1 / pivot, 1 / m, np.searchsorted(present, group)])
+
+        def weigh(nodes: Array, m: Array, present: Array) -> Array:
+            places = nodes[:, 3].astype(np.intp)
+            return np.column_stack([np.bincount(places, weights, len(present)) for weights in (None, m[:, 0])])
+
+        self.nodes = rank.map(describe, matrix.row_sums(), pivot, m, group, self._present)
+        self._sizes, self._masses = self._by_group(rank.collect(weigh, self.nodes, m, self._present)).T[
+            :, :, None, None
+        ]
+
+    def _by_group(self, parts: list[Array]) -> Array:
+        """Add up, in order, what each partition has for each group that is present in it."""
+        sums = np.zeros((self._everywhere.max() + 1, *parts[0].shape[1:]))
+        np.add.at(sums, self._everywhere, np.concatenate(parts))
+        sums[0] = 0
+        return sums
 
     def times(self, p: Vector, q: Vector, columns: int) -> Array:
         """Write the product with p to q, and return their inner products."""
@@ -59,18 +75,18 @@ class Augmented:
         """Move the residual. Returns its preconditioned square, its weighted square and the groups' corrections."""
         k, table = len(step), self.table
 
-        def descend(nodes: Array, r: Array, q: Array) -> Array:
-            out = np.zeros((2 + self.groups * len(table), k))
+        def descend(nodes: Array, present: Array, r: Array, q: Array) -> tuple[Array, Array]:
+            out = np.zeros((2 + len(present) * len(table), k))
             augmented.descend(table, nodes, r, q, step, out, (0,) * k)
-            return out
+            return out[:2], out[2:].reshape(-1, len(table), k)
 
-        out = self.rank.sum(descend, self.nodes, r, q)
-        sums, flow, own = out[2:].reshape(self.groups, -1, k), table[1:, 3:], table[1:, 2:3] + table[1:, 3:]
-        sums[0] = 0
+        squares, parts = zip(*self.rank.collect(descend, self.nodes, self._present, r, q))
+        (inner, norm), sums = total(list(squares)), self._by_group(list(parts))
         # This solves the system in which L is zero. Sums run along one axis, so that no column affects another.
-        top = ratio(sums[:, :1] + (flow / own * sums[:, 1:]).cumsum(axis=1)[:, -1:], self._masses[:, None, None])
-        coarse = np.hstack([top, (ratio(sums[:, 1:], self._sizes[:, None, None]) + flow * top) / own]).reshape(-1, k)
-        return out[0] + (out[2:] * coarse).cumsum(axis=0)[-1], out[1], coarse
+        flow, own = table[1:, 3:], table[1:, 2:3] + table[1:, 3:]
+        top = ratio(sums[:, :1] + (flow / own * sums[:, 1:]).cumsum(axis=1)[:, -1:], self._masses)
+        coarse = np.hstack([top, (ratio(sums[:, 1:], self._sizes) + flow * top) / own])
+        return inner + (sums * coarse).reshape(-1, k).cumsum(axis=0)[-1], norm, coarse
 
     def solve(
         self, b: Parted, whole: bool, reduction: Array, measure: Callable[[Vector], Array], limit: int, watch: Watcher
@@ -82,7 +98,8 @@ class Augmented:
         rank, k = self.rank, len(reduction)
 
         def advance(coarse: Array, *vectors: Vector, factors: Array) -> None:
-            rank.each(augmented.advance, self.table, self.nodes, coarse, *vectors, factors, (0,) * k)
+            own = Computed(lambda i: coarse[self._present[i]])
+            rank.each(augmented.advance, self.table, self.nodes, own, *vectors, factors, (0,) * k)
 
         def start() -> dict[str, Any]:
             r = rank.map(lambda b: np.pad(b, ((0, 0), (0, k * (len(self.table) - 1)))), b, hot=True)

@@ -15,29 +15,38 @@ from distgssl.methods.laplacian import Laplacian
 from distgssl.methods.search import components
 from distgssl.methods.seeds import Known
 from distgssl.runtime.memory import Computed, Parted, Vector
+from distgssl.runtime.rank import Rank
 
 Array = NDArray[Any]
 COLUMNS = 2
 """Classes at a time. The layers fill the rest of a pass, and each takes memory."""
 LAYER_BYTES = 5 * 8 * COLUMNS * (MOST_POLES + 1)
 """The most that a node's rows of the solver's five vectors take."""
-MOST_GROUPS = 256
+MOST_PIECES = 40_000
+"""The pieces, one for each partition that a labelled component reaches, whose sums the ranks exchange."""
+PIECE_BYTES = 3 * 8 * COLUMNS * (MOST_POLES + 1)
+MOST_REACH = 400
+"""However small μ is, the graph's own spectral gap usually keeps the iterations down to what this gives."""
 DAMPING = 3.0
 """Makes an indefinite system's pivots suit both hubs and leaves; 1, 10 and 30 each do worse on some graphs."""
 
 
-def _system(laplacian: Laplacian, known: Known, table: Array, m: Parted, pivot: Parted) -> Augmented:
-    """Make a group of each of the components with most labels."""
-    rank, labels = laplacian.rank, components(laplacian.rank)
+def _groups(rank: Rank, known: Known) -> tuple[Parted, bool]:
+    """Number the components with most labels from 1. Also says whether that is all the labelled ones."""
+    labels = components(rank)
     homes, counts = np.unique(rank.rows(labels, known.nodes), return_counts=True)
-    homes = np.sort(homes[np.argsort(-counts, kind="stable")[:MOST_GROUPS]])
-    group = Computed(lambda i: (np.searchsorted(homes, labels[i]) + 1) * np.isin(labels[i], homes))
-    return Augmented(laplacian.matrix, table, m, pivot, group, len(homes))
+    best = homes[np.argsort(-counts, kind="stable")[:MOST_PIECES]]
+    pieces = np.cumsum(rank.sum(lambda labels: np.isin(best, labels).astype(np.int32), labels))
+    kept = np.sort(best[pieces <= max(pieces[0], MOST_PIECES)])
+    return Computed(lambda i: (np.searchsorted(kept, labels[i]) + 1) * np.isin(labels[i], kept)), len(kept) == len(
+        homes
+    )
 
 
 def squared_system(laplacian: Laplacian, known: Known, m: Vector) -> Augmented:
     """Return the system for L² + m."""
-    return _system(laplacian, known, SQUARE, m, Computed(lambda i: laplacian.degree[i] ** 2 + DAMPING * m[i]))
+    pivot = Computed(lambda i: laplacian.degree[i] ** 2 + DAMPING * m[i])
+    return Augmented(laplacian.matrix, SQUARE, m, pivot, _groups(laplacian.rank, known)[0])
 
 
 @dataclass
@@ -107,7 +116,7 @@ class Layered:
 def layered_solver(
     laplacian: Laplacian, known: Known, gamma: float, mu: float, unit: Vector, slack: float
 ) -> Layered | None:
-    """Prepare for D_γ = unit⁻² with fractions that err by `slack`, relatively, unless that takes too many."""
+    """Prepare for D_γ = unit⁻² with fractions that err by `slack`, relatively, unless they would not serve."""
     rank, mean = laplacian.rank, laplacian.mean_degree
     typical = mu * np.exp(-2 * rank.sum(lambda unit: np.log(unit).sum(), unit) / rank.nodes)
     # An outlier's entry may be so small that rounding would swamp its equation.
@@ -120,7 +129,10 @@ def layered_solver(
     # One rank fits them, since machines round differently. Poles nearer to zero would be lost in rounding.
     fitted = None if rank.comm.rank else Fractions.fit(gamma, 1e-10 * mean, lowest, laplacian.top, slack)
     fractions = rank.comm.gather(fitted)[0]
-    if fractions is None:
+    group, complete = _groups(rank, known)
+    if fractions is None or (gamma < 1 and not complete):  # poles near zero need every component's correction
         return None
     pivot = Computed(lambda i: fractions(laplacian.degree[i]) + (DAMPING if gamma > 1 else 1) * m[i])
-    return Layered(_system(laplacian, known, fractions.table, m, pivot), fractions, mu, mean / usual)
+    return Layered(
+        Augmented(laplacian.matrix, fractions.table, m, pivot, group), fractions, mu, min(mean / usual, MOST_REACH)
+    )

@@ -194,7 +194,9 @@ class LGamma:
             )
             if found["relative"] <= tol:
                 return Solution(**found)
-            self._prepare_cg()  # it broke down or stalled
+            if columns > 1:  # one broke down or stalled, which must not change the other
+                return self._solve_halves(y, columns, guess)
+            self._prepare_cg()
         if guess:
             rank.each(dense.scale, guess, guess, unit)
         if self._walk:

@@ -70,7 +70,7 @@ class PLaplacian:
         """
         rank, walk, loops = self.rank, self.walk, Matrix(self.rank, "out").loops()
         own = rank.map(np.asarray, omega)
-        (scale, ahead, behind) = (rank.vector(omega.columns, hot=True) for _ in range(3))
+        scale, ahead, behind = (rank.vector(omega.columns, hot=True) for _ in range(3))
 
         def prepare(i: int, pi: Array, jump: Array, share: Array, omega: Array, own: Array, scale: Array) -> None:
             dense.add_outer(dense.scale(own, omega, 1 + jump, add=True), pi, np.full(own.shape[1], 2 * self.mu))

@@ -124,7 +124,7 @@ def _given_names(p: int, ids: pa.Array, first: int, spills: list[Spill]) -> pa.A
     if position.min() < 0:
         raise InputError(
             f"the id {ids[int(position.argmin())].as_py()} has edges but is in no vertices file; give all of "
-            "them, from the same release"
+            "them, from the same release, with each id written as the edges write it"
         )
     given = pa.concat_arrays([spill.strings("names", a, b) for spill, a, b in found])
     names = arrow.take(given, position)

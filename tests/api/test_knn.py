@@ -99,3 +99,20 @@ def test_names_and_headers_as_pandas_writes_them(tmp_path):
         assert graph.node_ids()[0] == first and graph.to_scipy().toarray() == pytest.approx(expected(POINTS), abs=1e-6)
     with pytest.raises(dg.InputError, match="header differs"):
         dg.knn(tmp_path / "[ab].csv")
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("x;y\n1\xa0200;1\n3\xa0000;2\n2\xa0500;7\n", "line 2: the feature .* is not a finite number"),
+        ("id,x,y\na,1,2\nb,2,3\nc,3,5\nTotal,6,10\n", "line 5: this row holds the totals"),
+    ],
+)
+def test_rows_and_columns_that_would_be_misread(write, text, message):
+    with pytest.raises(dg.InputError, match=message):
+        dg.knn(write("f.csv", text), k=1)
+
+
+@pytest.mark.parametrize("rows", ["a,1,2\nb,2,3\ntotal,3,9\n", "7,1,2\n8,2,3\n9,3,9\n"])
+def test_headings_may_be_numbers_and_a_name_may_be_total(write, rows):
+    assert dg.knn(write("f.csv", "name,450,500\n" + rows), k=1).nodes == 3

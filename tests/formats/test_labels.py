@@ -100,6 +100,6 @@ def test_a_bare_list_may_have_spaces(write, names):
 
 
 def test_seeds_that_could_mean_something_else(graph, write):
-    for seeds in (pd.Series([2, 4]), {"1": 0.99, "4": 0.01}, write("s", "1,2,4\n")):
-        with pytest.raises(dg.InputError, match=r"list\(series\)|look like weights|one seed on each line"):
+    for seeds in (pd.Series([2, 4]), {"1": 0.99, "4": 0.01}, write("s", "1,2,4\n"), write("t", "1,4\n")):
+        with pytest.raises(dg.InputError, match=r"list\(series\)|look like weights|several seeds"):
             dg.pagerank(graph, seeds=seeds)

@@ -266,3 +266,18 @@ def test_scrambled_text_is_read_or_refused(tmp_path, tiny_ranges, form, parts):
         assert str(tmp_path) in str(error)
     else:
         assert len(set(graph.node_ids()) - {""}) == graph.nodes
+
+
+def test_ids_that_a_table_turned_into_floats_are_refused_unless_meant(write):
+    for text in ("source,target\n1,2.0\n2,3.0\n3,1.0\n", "source,target\n1003,7\n7,1.003E+03\n"):
+        with pytest.raises(dg.InputError, match="saved as floats"):
+            dg.ingest(write("e.csv", text))
+    assert dg.ingest(write("e.csv", "1,2.0\n2,3.0\n"), source=1, target=2).nodes == 4
+    assert dg.ingest(write("e.csv", "1,1.0\n1.0,1.1\n")).nodes == 3
+
+
+def test_an_empty_vertices_file_and_a_zero_byte_are_named(write):
+    with pytest.raises(dg.InputError, match=r"v\.tsv: no vertices found"):
+        dg.ingest(write("e.tsv", "1\t2\n"), vertices=write("v.tsv", ""))
+    with pytest.raises(dg.InputError, match="line 3: a zero byte"):
+        dg.ingest(write("e.csv", "source,target\na,b\nb,c\0\n"))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import distgssl as dg
 from distgssl.linalg import augmented, rational
 from distgssl.linalg.chebyshev import Power
+from distgssl.methods import layers
 from tests import oracles
 from tests.oracles import labels_of, scores_of
 
@@ -162,6 +163,21 @@ def test_outliers_and_a_component_of_faint_links_cost_no_accuracy_and_few_passes
     expected = m[:, None] * np.linalg.solve(powered + np.diag(m + 1e-13), oracles.one_hot(160, labels))
     assert np.linalg.norm(scores_of(result) - expected) < 1e-3 * np.linalg.norm(expected)
     assert result.report["form"] == "rational" and result.report["iterations"] < 400
+
+
+@pytest.mark.parametrize("room, form", [(40_000, "rational"), (100, "polynomial")])
+def test_many_labelled_components_take_few_iterations(room, form, monkeypatch):
+    monkeypatch.setattr(layers, "MOST_PIECES", room)
+    w = sp.block_diag([sp.eye_array(2 + i % 3, k=1) for i in range(600)], format="csr")
+    labels = {9 * i + start: (i + start) % 2 for i in range(200) for start in (0, 2, 5)}
+    result = lgamma(w, labels, gamma=0.5, mu=1e-4, diagonal="estimate", partitions=3)
+    assert result.report["form"] == form and result.report["iterations"] < 40
+    assert scores_of(result).sum(axis=0) == pytest.approx([300, 300], rel=1e-5)
+
+
+def test_a_small_mu_is_not_taken_for_hopeless_with_fractions():
+    report = lgamma(oracles.lopsided(300, 0), {0: 0, 9: 1}, gamma=0.5, mu=1e-4, diagonal="estimate").report
+    assert report["form"] == "rational" and report["predicted_passes"] < 100 * report["passes"]
 
 
 def test_mu_auto_scores_every_candidate_in_shared_passes():
