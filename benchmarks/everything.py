@@ -89,6 +89,7 @@ def synced(*paths):
 
 def save_graph(folder, ids, w):
     """Store what a store holds: both orientations, and the ids."""
+    w = sp.csr_array((np.ones(w.nnz, bool), w.indices, w.indptr), w.shape) if (w.data == 1).all() else w
     for name, matrix in (("out", w), ("in", w.T.tocsr())):
         sp.save_npz(folder / name, matrix, compressed=False)
     pq.write_table(pa.table({"id": ids}), folder / "ids.parquet")
@@ -237,7 +238,7 @@ class Bench:
 
         def update():
             w, ends = sp.load_npz(folder / "out.npz"), peer.read_table(add, dict.fromkeys("uv", pa.int64()))
-            new = sp.csr_array((np.ones(len(ends)), [end.to_numpy() for end in ends.columns]), w.shape)
+            new = sp.csr_array((np.ones(len(ends), bool), [end.to_numpy() for end in ends.columns]), w.shape)
             save_graph(folder, np.arange(nodes), w.maximum(new))
 
         self("update, 1%", lambda: dg.update(store, add=add), lambda: ["update", store, "--add", add], update)
@@ -268,7 +269,13 @@ class Bench:
 
 def main():
     args = arguments(
-        __doc__, small=6000, medium=60_000, large=600_000, sizes="small,medium,large", shapes=",".join(SHAPES)
+        __doc__,
+        small=6000,
+        medium=60_000,
+        large=600_000,
+        sizes="small,medium,large",
+        shapes=",".join(SHAPES),
+        groups="methods,inputs,outputs,upkeep",
     )
     warnings.simplefilter("ignore", dg.DistgsslWarning)
     print(hardware())
@@ -290,8 +297,8 @@ def main():
                 bench = Bench(f"{size}, {shape}", folder, client)
                 bench.main_jobs(shape)
                 if shape == "plain":
-                    for jobs in (bench.methods, bench.inputs, bench.outputs, bench.upkeep):
-                        jobs()
+                    for group in filter(None, args.groups.split(",")):
+                        getattr(bench, group)()
                 shutil.rmtree(folder)
 
 

@@ -42,7 +42,7 @@ def _arrange(
 
 
 def arrange(
-    starts: Array, index: Array, values: Array | None, active: Array, first: int, new: int
+    starts: Array, index: Array, values: Array | None, active: Array, first: int, new: int, dtype: Any
 ) -> tuple[Array | None, ...]:
     """Return the `active` rows in the order of a sweep, with their offsets, columns and values."""
     lengths, rows = np.diff(starts), np.flatnonzero(active)
@@ -52,7 +52,7 @@ def arrange(
     turn[rows] = np.arange(len(rows))
     np.cumsum(lengths[rows], out=offsets[1:])
     out_index = np.empty(offsets[-1], np.uint32 if new < 2**31 else np.uint64)
-    out_values = np.empty(0 if values is None else offsets[-1])
+    out_values = np.empty(0 if values is None else offsets[-1], dtype)
     _arrange(starts, index, values, rows, turn, first, new, out_index, out_values)
     return rows, offsets, out_index, None if values is None else out_values
 

@@ -36,7 +36,7 @@ def _sweeps(
     rank: Rank, matrix: Matrix, share: Vector, b: Vector, goal: float, limit: int, watch: Any
 ) -> tuple[Vector, int]:
     """Sweep until the change in L1 is below `goal`, or rounding keeps it from falling."""
-    blocks, history = matrix.arranged(), rank.vector(DEPTH, b.dtype, hot=True)
+    blocks, history = matrix.arranged(b.dtype), rank.vector(DEPTH, b.dtype, hot=True)
     z, old, new = rank.flat(b.dtype), rank.shared(1, b.dtype), rank.shared(1, b.dtype, slot=1)
 
     def sweep(block: Any, own: Array, share: Array, b: Array, x: Array, history: Array, slot: int) -> float:
@@ -87,7 +87,10 @@ def restarted_walk(
     to b, that distance is at most ``‖Gx − x‖₁ / ((1 − damping) Σx)``, whatever the size of the graph.
     """
     # Weights, and so shares, may lie outside the range of single precision.
-    dtype = np.float64 if rank.graph.weighted or damping > 0.995 else np.float32
+    extreme = rank.graph.weighted and rank.max(
+        lambda share: ((share > 1e12) | ((share > 0) & (share < 1e-12))).any(), share
+    )
+    dtype = np.float64 if extreme or damping > 0.995 else np.float32
     low_share, stepped = rank.map(lambda share: share.astype(dtype), share, hot=True), rank.vector()
     start = lambda: {"x": guess or rank.vector(), "count": 0, "stalls": 0, "last": np.inf}  # noqa: E731
     for s in rank.checkpoints.loop("power", start):

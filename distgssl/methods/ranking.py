@@ -21,6 +21,16 @@ def up_to(score: Array, span: range, key: Key) -> Array:
     return (score > key[0]) | ((score == key[0]) & (np.arange(span.start, span.stop) <= key[1]))
 
 
+def _descending(scores: Array) -> Array:
+    """Return the stable order. Sorting in any order and then mending the ties is several times faster."""
+    order = np.argsort(-scores)
+    same = np.diff(scores[order]) == 0
+    tied = np.flatnonzero(np.append(same, False) | np.append(False, same)) if len(scores) else order
+    rows = np.sort(order[tied])
+    order[tied] = rows[np.argsort(-scores[rows], kind="stable")]
+    return order
+
+
 def ranked(rank: Rank, score: Parted, inside: Parted, payloads: list[Parted]) -> Iterator[tuple[Array, Array, Array]]:
     """Yield the nodes that are `inside`, their scores and their rows of `payloads`, in order, on every rank.
 
@@ -41,8 +51,8 @@ def ranked(rank: Rank, score: Parted, inside: Parted, payloads: list[Parted]) ->
         nodes, scores, rows = (
             np.concatenate(parts) for parts in zip(*rank.collect(function, rank.span, score, inside, *args))
         )
-        order = np.argsort(-scores, kind="stable")
-        return nodes[order], scores[order], rows[order]
+        order = _descending(scores)
+        return nodes[order], scores[order], rows.take(order, axis=0)
 
     def sample(span: range, score: Array, inside: Array) -> tuple[Array, ...]:
         rows = np.flatnonzero(inside)

@@ -67,7 +67,7 @@ class Matrix:
         rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
         return shelf
 
-    def arranged(self) -> Shelf:
+    def arranged(self, dtype: DTypeLike) -> Shelf:
         """Return the rows laid out for sweeps, less those whose columns are empty."""
         rank = self.rank
         passing = Matrix(rank, "in" if self.name == "out" else "out").row_sums()
@@ -78,14 +78,14 @@ class Matrix:
             def arrange(i: int, block: Any, passing: Array, first: int) -> None:
                 shelf.put(
                     i,
-                    sweeps.arrange(block[0], block[1], block[2], passing, first, rank.shard.extent),
+                    sweeps.arrange(block[0], block[1], block[2], passing, first, rank.shard.extent, dtype),
                     rank.shard.account,
                 )
 
             rank.each(arrange, rank.index, self.blocks, passing, rank.first)
             return shelf
 
-        return rank.keep(f"{self.name} arranged", make)
+        return rank.keep(f"{self.name} arranged {dtype if rank.graph.weighted else ''}", make)
 
     def row_sums(self, power: int = 1) -> Parted:
         """Return the sum of each row's values, or of their squares."""
