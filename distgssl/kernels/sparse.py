@@ -6,26 +6,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from distgssl.kernels.jit import inlined, kernel
-from distgssl.kernels.lanes import fma, load, prefetch, store, zeros
+from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
 
 Array = NDArray[Any]
 Width = tuple[int, ...]
 U = np.uint64
+RUN = 2048
+"""A longer row is added up in double precision. In single, rounding would swallow a hub's later terms."""
 AHEAD = 48
 """Entries between the one being added and the one being prefetched: enough to cover a trip to memory."""
 
 
 @inlined
+def _add_entry(total: Any, e: int, index: Array, values: Array | None, x: Array, w: Width) -> Any:
+    prefetch(x, index[min(e + U(AHEAD), U(len(index) - 1))], w)
+    if values is None:
+        return total + load(x, index[e], w)
+    return fma(values[e], load(x, index[e], w), total)
+
+
+@inlined
 def row_sum(starts: Array, index: Array, values: Array | None, u: int, x: Array, w: Width) -> Any:
     """Return row u of the matrix times x."""
-    total = zeros(x, w)
-    last = U(len(index) - 1)
-    for e in range(starts[u], starts[u + 1]):
-        prefetch(x, index[min(e + U(AHEAD), last)], w)
-        if values is None:
-            total += load(x, index[e], w)
-        else:
-            total = fma(values[e], load(x, index[e], w), total)
+    total, start, stop = zeros(x, w), starts[u], starts[u + 1]
+    if stop - start > U(RUN):
+        exact = double(total)
+        for e in range(start, stop):
+            exact = _add_entry(exact, e, index, values, x, w)
+        return total + exact
+    for e in range(start, stop):
+        total = _add_entry(total, e, index, values, x, w)
     return total
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from distgssl.kernels.jit import kernel
 from distgssl.kernels.lanes import prefetch
-from distgssl.kernels.sparse import AHEAD
+from distgssl.kernels.sparse import AHEAD, RUN
 
 Array = NDArray[Any]
 U = np.uint64
@@ -76,9 +76,14 @@ def sweep(
     """
     moved, last = 0.0, U(len(index) - 1)
     for i in range(len(rows)):
-        u = rows[i]
+        u, start = rows[i], starts[i]
         total = b[u]
-        for e in range(starts[i], starts[i + 1]):
+        if starts[i + 1] - start > U(RUN):  # a hub has more terms than single precision can add up
+            exact = np.float64(total)
+            for e in range(start, starts[i + 1]):
+                exact += z[index[e]] if values is None else z[index[e]] * values[e]
+            total, start = x.dtype.type(exact), starts[i + 1]
+        for e in range(start, starts[i + 1]):
             prefetch(z, index[min(e + U(2 * AHEAD), last)], (0,))
             if values is None:
                 total += z[index[e]]

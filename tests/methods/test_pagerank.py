@@ -78,3 +78,15 @@ def test_a_warm_start_saves_iterations_and_changes_nothing(crawl, tmp_path):
         warm = dg.pagerank(crawl / "store.zarr", warm_start=earlier)
         assert warm.report["iterations"] < cold.report["iterations"] / 2
         assert abs(warm.to_pandas()["score"] - cold.to_pandas()["score"]).sum() < 2e-8
+
+
+def test_a_giant_hub_costs_single_precision_no_extra_round():
+    n = 200_000
+    pages, rng = np.arange(n), np.random.default_rng(0)
+    sources, targets = np.tile(pages, 4), rng.integers(0, n, 4 * n)
+    passes = []
+    for _ in range(2):
+        w = sp.csr_array((np.ones(4 * n), (sources, targets)), (n, n))
+        passes.append(dg.pagerank(w, weights="none").report["passes"])
+        targets[:n] = 0
+    assert passes[1] <= passes[0] + 6
