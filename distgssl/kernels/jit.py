@@ -7,11 +7,9 @@ from typing import Any
 import numba
 from numba.core.caching import FunctionCache
 
-from distgssl.base.errors import InputError
-from distgssl.base.workspace import default_scratch
-
 # Kernels allocate nothing, so they need no reference counting, which would cost atomic operations in every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+uncached: list[Any] = []
 
 
 class _Cache(FunctionCache):
@@ -29,10 +27,17 @@ def kernel(function: Callable[..., Any]) -> Any:
     try:
         compiled._cache = _Cache(function)
     except RuntimeError:  # neither the package's folder nor the user's cache is writable
-        with contextlib.suppress(OSError, RuntimeError, InputError):
-            numba.config.CACHE_DIR = (default_scratch() / "kernels").path
-            compiled._cache = _Cache(function)
+        uncached.append(compiled)
     return compiled
+
+
+def cache_in(folder: str) -> None:
+    """Give the uncached kernels, and any later ones, a folder that only this user can write in."""
+    numba.config.CACHE_DIR = folder
+    with contextlib.suppress(RuntimeError, IndexError):
+        while uncached:
+            compiled = uncached.pop()
+            compiled._cache = _Cache(compiled.py_func)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

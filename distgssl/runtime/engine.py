@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
 
+from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor, active_monitor, monitor
 from distgssl.base.sizes import GB, MB
 from distgssl.base.workspace import Workspace, default_scratch
+from distgssl.kernels import jit
 from distgssl.runtime import shard
 from distgssl.runtime.checkpoint import latest, remove_abandoned
 from distgssl.runtime.comm import Comm
@@ -101,6 +103,9 @@ class Engine:
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        if jit.uncached:  # a read-only install without a home folder
+            with contextlib.suppress(OSError, InputError):
+                jit.cache_in((default_scratch() / "kernels").path)
 
     @property
     def scratch(self) -> Location:
