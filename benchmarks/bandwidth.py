@@ -1,17 +1,20 @@
 """How near an iteration comes to the memory's bandwidth.
 
-An iteration's time is the difference between a loose and a tight solve, over the difference in their iterations.
+An iteration's time is the median over one run of `classify`.
 "Streamed" counts every array that it reads or writes once. A link that leaves its partition also fetches a whole
 cache line from wherever its other end is. "With lines" counts those too, where CG takes them in no order.
 """
 
+import collections
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from harness import arguments, crawl, hardware, header, row, scratch, timed
 
 import distgssl as dg
+from distgssl.base.monitor import Monitor, active_monitor
 
 
 def stream_rate():
@@ -22,9 +25,15 @@ def stream_rate():
     return 1.5 * arrays.nbytes / seconds
 
 
-def per_iteration(solve, *tolerances):
-    (fast, loose), (slow, tight) = (timed(lambda: solve(tol).report["iterations"], 4) for tol in tolerances)
-    return (slow - fast) / (tight - loose)
+class Clock(Monitor):
+    """Notes when each stage reports an iteration."""
+
+    def __init__(self):
+        super().__init__()
+        self.times = collections.defaultdict(list)
+
+    def update(self, stage, *_):
+        self.times[stage].append(time.perf_counter())
 
 
 def main():
@@ -37,11 +46,10 @@ def main():
             files = crawl(folder, name, args.nodes, shuffle=shuffle)
             graph = dg.ingest(files / "edges")
             n, m, leaving = graph.nodes, graph.edges, graph.edges * (1 - graph.info()["share_in_blocks"])
-            sweep = per_iteration(lambda tol: dg.pagerank(graph, tol=tol), 1e-1, 1e-5)
-            start = dg.pagerank(graph, tol=1e-10)  # so that finding π takes both solves the same time
-            cg = per_iteration(
-                lambda tol: dg.classify(graph, files / "labels.tsv", tol=tol, warm_start=start), 1e-2, 2e-5
-            )
+            token = active_monitor.set(clock := Clock())
+            dg.classify(graph, files / "labels.tsv")
+            active_monitor.reset(token)
+            sweep, cg = (np.median(np.diff(clock.times[stage])) for stage in ("stationary distribution", "classifying"))
             # A sweep has four bytes an entry and 48 a node. CG has eight bytes an entry, in each direction, and
             # touches rows of eight single-precision classes 13 times.
             for job, seconds, streamed, lines in (

@@ -15,8 +15,7 @@ def line(job, ours, peer, theirs, note):
 def lgamma(name, graph, codes, gamma, mu, tol):
     labels = as_labels(np.flatnonzero(codes >= 0), codes)
     options = {"method": "lgamma", "gamma": gamma, "mu": mu, "balance": "none"}
-    dg.classify(graph, labels, **{**options, "mu": 10.0}, tol=0.1)  # loads the blocks
-    ours, result = timed(lambda: dg.classify(graph, labels, **options, tol=tol, scores=True))
+    ours, result = timed(lambda: dg.classify(graph, labels, **options, tol=tol, scores=True), 2)  # the first loads
     w, report = graph.to_scipy(), result.report
     theirs, expected = timed(lambda: scipy_versions.lgamma(w, codes, gamma, mu, tol, report))
     error = np.linalg.norm(result.to_pandas().filter(like="score_") - expected) / np.linalg.norm(expected)

@@ -108,7 +108,9 @@ class Augmented:
             inner, norm, coarse = self._descend(r, p, np.zeros(k))
             advance(coarse, r, p, x, smooth, factors=np.zeros((3, k)))
             vectors = {"r": r, "p": p, "x": x, "smooth": smooth}
-            progress = {"weight": np.ones(k), "check": 100 * reduction, "mark": np.ones(k), "since": np.zeros(k)}
+            # The layers' residuals overstate that of x, so a measure of x alone is due earlier.
+            check = reduction * (1 if whole else 100)
+            progress = {"weight": np.ones(k), "check": check, "mark": np.ones(k), "since": np.zeros(k)}
             return {**vectors, **progress, "inner": inner, "first": norm, "active": (reduction < 1) & (norm > 0)}
 
         q: Vector | None = None
