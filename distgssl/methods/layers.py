@@ -38,9 +38,8 @@ def _groups(rank: Rank, known: Known) -> tuple[Parted, bool]:
     best = homes[np.argsort(-counts, kind="stable")[:MOST_PIECES]]
     pieces = np.cumsum(rank.sum(lambda labels: np.isin(best, labels).astype(np.int32), labels))
     kept = np.sort(best[pieces <= max(pieces[0], MOST_PIECES)])
-    return Computed(lambda i: (np.searchsorted(kept, labels[i]) + 1) * np.isin(labels[i], kept)), len(kept) == len(
-        homes
-    )
+    group = Computed(lambda i: (np.searchsorted(kept, labels[i]) + 1) * np.isin(labels[i], kept))
+    return group, len(kept) == len(homes)
 
 
 def squared_system(laplacian: Laplacian, known: Known, m: Vector) -> Augmented:
