@@ -4,7 +4,7 @@ import contextlib
 import re
 import sys
 from collections.abc import Iterable, Iterator
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -95,6 +95,17 @@ def plain_table(table: pa.Table) -> pa.Table:
     return pa.table({name: pc.dictionary_decode(table[name]) for name in table.column_names})
 
 
+def _encodings(schema: pa.Schema) -> dict[str, Any]:
+    """Choose how Parquet holds each column. Scores do not compress, and nobody filters on one class's."""
+    packed = [field.name for field in schema if not pa.types.is_floating(field.type)]
+    return {
+        "compression": {name: "snappy" if name in packed else "none" for name in schema.names},
+        "use_dictionary": [name for name in schema.names if name in ("label", "cluster", "old", "new")],
+        "write_statistics": [*packed, "confidence", "score"],
+        "write_page_checksum": True,
+    }
+
+
 def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     """Write each table as a row group."""
     import pyarrow.parquet as pq
@@ -102,14 +113,5 @@ def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
     with contextlib.ExitStack() as stack:
         writer = None
         for table in map(plain_table, tables):
-            repeating = [name for name in table.column_names if name in ("label", "cluster", "old", "new")]
-            # Scores do not compress, and nobody filters on one class's.
-            packed = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-            options = {
-                "compression": {name: "snappy" if name in packed else "none" for name in table.column_names},
-                "use_dictionary": repeating,
-                "write_statistics": [*packed, "confidence", "score"],
-                "write_page_checksum": True,
-            }
-            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema, **options))
+            writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema, **_encodings(table.schema)))
             writer.write_table(table)

@@ -37,8 +37,8 @@ class Augmented:
         self.rank = rank = matrix.rank
         self.matrix, self.table, self.m = matrix, table, m
         self._shared: Shared | None = None
-        present = rank.each(np.unique, group)
-        self._present, self._everywhere = Computed(present.__getitem__), np.concatenate(rank.collect(np.unique, group))
+        self._present = Computed(rank.each(np.unique, group).__getitem__)
+        self._everywhere = np.concatenate(rank.collect(np.asarray, self._present))
 
         def describe(degree: Array, pivot: Array, m: Array, group: Array, present: Array) -> Array:
             return np.hstack([degree, 1 / pivot, 1 / m, np.searchsorted(present, group)])

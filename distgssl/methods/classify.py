@@ -11,7 +11,7 @@ from distgssl.methods.blend import blend
 from distgssl.methods.gamma import choose_gamma
 from distgssl.methods.labelling import Model, add_to_seeds, label_sets
 from distgssl.methods.laplacian import Laplacian
-from distgssl.methods.layers import LAYER_BYTES, MOST_PIECES, PIECE_BYTES
+from distgssl.methods.layers import LAYER_BYTES, MOST_PIECES, PIECE_BYTES, takes_fractions
 from distgssl.methods.lgamma import LGamma
 from distgssl.methods.plaplacian import PLaplacian
 from distgssl.methods.recipe import Recipe
@@ -42,7 +42,7 @@ def needs_of(recipe: Recipe, known: Known, sets: int = 1, keep_scores: bool = Fa
         )
         fixed += PIECE_BYTES * min(MOST_PIECES, 100 * len(known.nodes)) * (recipe.gamma != 1)
         needs = Needs(columns, hot=48, warm=40, per_node=136 + kept, per_entry=16, fixed=fixed, traffic=8)
-        layered = isinstance(recipe.gamma, float) and recipe.gamma % 1 and recipe.gamma < 2 and not recipe.normalized
+        layered = takes_fractions(recipe.gamma, recipe.normalized)
         return replace(needs, hot=200, row=LAYER_BYTES) if layered else needs
     if recipe.method == "p-laplacian":
         return Needs(columns, hot=72, warm=56, per_node=96 + kept, sweeps=True, fixed=fixed, traffic=24)

@@ -31,6 +31,11 @@ DAMPING = 3.0
 """Makes an indefinite system's pivots suit both hubs and leaves; 1, 10 and 30 each do worse on some graphs."""
 
 
+def takes_fractions(gamma: float | str, normalized: bool) -> bool:
+    """Say whether a model's power is one that fractions serve."""
+    return not isinstance(gamma, str) and gamma % 1 > 0 and gamma < 2 and not normalized
+
+
 def _groups(rank: Rank, known: Known) -> tuple[Parted, bool]:
     """Number the components with most labels from 1. Also says whether that is all the labelled ones."""
     labels = components(rank)

@@ -16,7 +16,7 @@ from distgssl.linalg.chebyshev import Power
 from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
 from distgssl.methods.cost import check_cost, fewest_passes
 from distgssl.methods.laplacian import Laplacian
-from distgssl.methods.layers import COLUMNS, layered_solver, squared_system
+from distgssl.methods.layers import COLUMNS, layered_solver, squared_system, takes_fractions
 from distgssl.methods.recipe import Recipe
 from distgssl.methods.seeds import Known, batch_width
 from distgssl.methods.theta import OneStep, Regularised
@@ -52,7 +52,7 @@ class LGamma:
         laplacian.check_range(gamma)
         self._typical = 1.0 if recipe.normalized else laplacian.mean_degree**gamma
         self._shift = self.mu * self._typical
-        rational = gamma % 1 > 0 and gamma < 2 and not recipe.normalized
+        rational = takes_fractions(gamma, recipe.normalized)
         if not rational or recipe.mu == "auto":
             # Finding D_γ and the degree takes time too, so what is plainly hopeless is refused first.
             degree = gamma if gamma % 1 == 0 else 8 * np.sqrt(laplacian.top / self._typical ** (1 / gamma))

@@ -22,6 +22,7 @@ from distgssl.base.location import Location
 
 Array = NDArray[Any]
 CHUNK_BYTES = 1 << 24
+"""Part of the store format: readers derive an array's chunks from it."""
 GROUP = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'
 
 
