@@ -36,6 +36,7 @@ if TYPE_CHECKING:
         DistgsslWarning,
         HeldBackError,
         InputError,
+        OutageError,
         ResourceError,
         StoreError,
     )
@@ -59,7 +60,7 @@ _HOMES = {
     "api.sweep": "conductance estimate_gamma sweep",
     "api.updates": "compact generations prune rollback update",
     "base.errors": "BusyError CancelledError ClusterError ConvergenceError DistgsslError DistgsslWarning "
-    "HeldBackError InputError ResourceError StoreError",
+    "HeldBackError InputError OutageError ResourceError StoreError",
     "base.location": "Location",
     "base.monitor": "Progress",
     "nightly.reindex": "reindex",

@@ -94,3 +94,21 @@ def chain(tmp_path_factory):
     dg.ingest([(i, i + 1) for i in range(120_000)], folder / "store.zarr", partitions=6)
     (folder / "labels.tsv").write_text("".join(f"{i * 7001}\tclass{i % 3}\n" for i in range(17)))
     return folder
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """Retry failed requests without waiting."""
+    monkeypatch.setattr("distgssl.base.failures.RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr("s3fs.S3FileSystem.retries", 1)
+
+
+@pytest.fixture
+def gate(bucket, impatient):
+    """A server whose `bucket` is reached through it, and fails the requests that its `refuse` picks."""
+    from tests.servers import Gate, serving
+
+    with serving(Gate, behind=bucket.options["endpoint_url"], refuse=lambda request: None) as server:
+        once = {"retries": {"total_max_attempts": 1}}
+        server.bucket = dg.Location(bucket.url, **{**bucket.options, "endpoint_url": server.url}, config_kwargs=once)
+        yield server

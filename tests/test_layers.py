@@ -8,7 +8,7 @@ UNKNOWN = {
     "kernels": {*OUTSIDE, "base"},
     "linalg": {*OUTSIDE, "store", "formats"},
     "methods": {*OUTSIDE, "store", "formats"},
-    "cli": {"kernels", "linalg", "methods", "store"},
+    "cli": {"linalg", "methods", "store"},
 }
 
 

@@ -14,8 +14,9 @@ from distgssl.base.monitor import monitor, warn
 from distgssl.formats.output import output_kind
 from distgssl.methods import spectral
 from distgssl.methods.stationary import Teleport
+from distgssl.runtime.columns import Columns
 from distgssl.runtime.plan import Needs
-from distgssl.runtime.work import Columns, Work
+from distgssl.runtime.work import Work
 
 MOST_CLUSTERS = 256
 SAMPLE = 100_000
@@ -69,7 +70,7 @@ class _Opaque:
     """Hides columns from Dask, which would take a dataclass apart."""
 
     def __init__(self, columns: Columns) -> None:
-        self.parts, self.read = columns.parts, columns.read
+        self.parts, self.read_rows = columns.parts, columns.read_rows
 
 
 def _teleport(method: str, damping: float, max_iter: int = 10_000) -> Teleport:
@@ -131,9 +132,8 @@ def cluster(
         k, how, tol = count("k", k, 2, MOST_CLUSTERS), _teleport(method, damping, max_iter), number("tol", tol, 0, 1)
         if k > 2:
             need("sklearn.cluster", "ml")
-        if embedding is not None:
-            run.targets["embedding"] = run.locate(embedding)
-            output_kind(run.targets["embedding"], None)
+        if target := run.output("embedding", embedding):
+            output_kind(target, None)
         graph, block = run.graph(graph), spectral.block_size(k)
         least = graph.nodes // (10 * k) if min_component is None else count("min_component", min_component)
         size = 4 if tol >= spectral.SINGLE_TOL else 8

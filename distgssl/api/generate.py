@@ -51,12 +51,12 @@ def _write_part(
                 span = slice(start, start + (1 << 17))
                 yield pa.table({"source": names(sources[span]), "target": names(targets[span])})
 
-    with (folder / f"edges/part-{part:05d}.{ending}").open("wb") as file:
+    with (folder / f"edges/part-{part:05d}.{ending}").writing() as file:
         if ending == "parquet":
             write_parquet(tables(), file)
         else:
             file.writelines(encode_rows(table, "tsv", False, ending.endswith("gz"))[0] for table in tables())
-    with (folder / f"truth/part-{part:05d}.tsv").open("wb") as file:
+    with (folder / f"truth/part-{part:05d}.tsv").writing() as file:
         file.writelines(truth)
     return edges[0], b"".join(known)
 
@@ -107,6 +107,7 @@ def generate(
     """
     with running("generate", options, RunOptions) as run:
         nodes, target = count("nodes", nodes, 2, MAX_NODES), run.locate(output)
+        run.ledger.reads([target / name for name in ("edges", "truth", "labels.tsv")], "an output")
         degree, dangling = number("degree", degree, 0, 200, "]"), number("dangling", dangling, 0, 1, "[")
         crawl = Crawl(
             nodes,
@@ -121,7 +122,7 @@ def generate(
             bool(urls),
             number("labelled", labelled, 0, 1, "[]"),
         )
-        if target.fs.isfile(target.path) or target.children():
+        if target.is_file() or target.children():
             raise InputError(f"{target} already holds files; choose a new folder")
         folder = run.stack.enter_context(Workspace(target.parent)).location if target.is_local else target
         tasks, edges = run.engine.tasks().fit(int(SEGMENT * degree * 90) + 5 * 10**7, "generating"), 0

@@ -268,7 +268,7 @@ def knn(
         def search(folder: Location) -> Source:
             if is_path(features):
                 files = find_files(features, run.locate, folder / "input")
-                run.protect(files)
+                run.ledger.reads(files)
             blocks = (
                 file_blocks(files, how, run.summary) if is_path(features) else object_blocks(features, how, run.summary)
             )

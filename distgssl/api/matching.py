@@ -8,6 +8,7 @@ from distgssl.api.graph import Graph
 from distgssl.api.run import Run
 from distgssl.base.errors import InputError
 from distgssl.base.monitor import warn
+from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.labels import read_labels
 from distgssl.methods.seeds import Known
@@ -15,10 +16,12 @@ from distgssl.methods.seeds import Known
 
 def read_known(run: Run, graph: Graph, given: Any, ignore: Any = (), bare: bool = False) -> tuple[Known, list[Any]]:
     """Read labels or seeds and find them in the graph. Returns them, and the classes that some were found of."""
-    labels = read_labels(given, run.locate, run.reading.encoding, ignore, bare, run.options.get("label_column"))
-    run.protect(labels.files)
-    run.summary += labels.notes
     tasks, what = run.engine.tasks(), "seeds" if bare else "labelled nodes"
+    with Workspace(run.engine.scratch) as spool:
+        encoding, column = run.reading.encoding, run.options.get("label_column")
+        labels = read_labels(given, run.locate, spool.location, tasks, encoding, ignore, bare, column)
+    run.ledger.reads(labels.files)
+    run.summary += labels.notes
     run.engine.check_visible(graph.snapshot.location / "zarr.json")
     nodes = graph.snapshot.find(graph.as_stored(labels.nodes), tasks)
     missing = np.flatnonzero(nodes < 0)

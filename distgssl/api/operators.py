@@ -1,6 +1,5 @@
 """Θ and L^γ as SciPy operators, which run the solvers' own code on this machine's threads."""
 
-import secrets
 import threading
 import weakref
 from collections.abc import Callable
@@ -21,7 +20,7 @@ from distgssl.methods.laplacian import EXACT_NODES, Laplacian
 from distgssl.methods.seeds import batch_width
 from distgssl.methods.stationary import Teleport
 from distgssl.methods.walks import WALKS
-from distgssl.runtime.checkpoint import Checkpoints
+from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.engine import Engine
 from distgssl.runtime.memory import Vector
@@ -37,7 +36,7 @@ def _operator(run: Run, graph: Graph, build: Callable[[Rank], Callable[[Vector, 
     rank = Rank(
         graph.snapshot, plan, Shard(graph.snapshot, [plan.shares[0].parts], 0), Comm(), engine.scratch.path, Monitor()
     )
-    rank.checkpoints = Checkpoints(rank, engine.scratch / secrets.token_hex(8), np.inf)
+    rank.checkpoints = Checkpoints(rank, CheckpointFolder(engine.scratch, ""), np.inf)
     rank.prepare()
     product, lock = build(rank), threading.Lock()
 

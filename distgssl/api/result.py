@@ -17,8 +17,9 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import PathLike
 from distgssl.base.sizes import format_size
 from distgssl.formats.output import output_kind, plain_table
+from distgssl.runtime.columns import Columns
 from distgssl.runtime.engine import Outcome
-from distgssl.runtime.work import Columns, Work
+from distgssl.runtime.work import Work
 
 PARTS_FROM = 50_000_000
 """A local Parquet result with more nodes than this is written in parts."""
@@ -113,7 +114,9 @@ class Result:
             The keywords of `connect`.
         """
         with running("write", options, RunOptions) as run:
-            target = None if path == "-" else run.locate(path)
+            target = run.output("output", path)
+            if self._graph:
+                run.store(self._graph)
             if parts is None and target and target.is_local and output_kind(target, None) == "parquet":
                 parts = os.path.isdir(target.path) or bool(
                     self._graph and len(self._pieces) > 1 and self._graph.nodes > PARTS_FROM
@@ -140,7 +143,12 @@ class Result:
         from distgssl.api.plots import draw
 
         with running("plot", {"plot": path}) as run:
-            return draw(self.report, run.targets.get("plot"))
+            return draw(self.report, run.ledger.outputs.get("plot"))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # The pieces read temporary files, which go with this object or this process.
+        pieces = constant(pa.concat_tables(piece() for piece in self._pieces)) if self._pieces else []
+        return Result, (pieces, self.report), {"embedding": self.embedding}
 
     def __repr__(self) -> str:
         return "\n  ".join([f"<distgssl.Result of {self.report['command']}>", *self.report["summary"]])
@@ -167,8 +175,9 @@ def deliver(run: Run, result: Result) -> Result:
     """Write whatever the call's keywords asked for."""
     if result._pieces and "output" in run.options:
         result.write(run.options["output"], parts=run.options.get("parts"))
-    if result._pieces and "plot" in run.targets:
-        result.plot(run.targets["plot"])
+        run.done.append("the result is written")
+    if result._pieces and "plot" in run.options:
+        result.plot(run.options["plot"])
     run.publish(result.report)
     return result
 

@@ -1,53 +1,41 @@
 """What every public function does around its own work: options, graph, labels, errors and the report."""
 
 import contextlib
-import errno
-import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
-import numpy as np
-
 from distgssl.api.graph import Graph
 from distgssl.api.options import Options, count, flag, need, suggestion
 from distgssl.base.display import is_interactive, showing
-from distgssl.base.errors import InputError, ResourceError, StoreError
+from distgssl.base.errors import DistgsslError, HeldBackError, InputError, StoreError
+from distgssl.base.failures import local_failure
+from distgssl.base.ledger import Ledger
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import Monitor, active_monitor, warn
+from distgssl.base.reports import failure_report, jsonable, write_failure, write_json
 from distgssl.base.version import __version__
 from distgssl.formats.edges import open_source
-from distgssl.formats.files import is_path, is_stream, is_utf8
+from distgssl.formats.files import is_path, is_utf8
 from distgssl.formats.output import output_kind
 from distgssl.formats.source import ReadOptions, Source
+from distgssl.kernels.jit import deferring_interrupts
 from distgssl.runtime.client import using
 from distgssl.runtime.engine import Engine
+from distgssl.runtime.settings import Settings
 from distgssl.store import generations
 from distgssl.store.ingest import build_generation
+from distgssl.store.manifest import Generation
+from distgssl.store.prune import prune
 from distgssl.store.snapshot import Snapshot
 from distgssl.store.spill import in_memory
 
 _READING = [field.name for field in fields(ReadOptions)]
 _OWN = ("quiet", "report", "partitions", "output", "parts", "plot", "dry_run", "label_column")
+CLUSTER = ("scheduler", "workers", "tls_ca_file", "tls_cert", "tls_key")
 PLOTS = (".png", ".svg", ".pdf")
-
-
-def jsonable(value: Any) -> Any:
-    """Turn NumPy values into Python's, and what JSON cannot hold into None."""
-    if isinstance(value, Mapping):
-        return {str(key): jsonable(item) for key, item in value.items()}
-    if isinstance(value, np.ndarray | np.generic):
-        return jsonable(value.tolist())
-    if isinstance(value, list | tuple):
-        return [jsonable(item) for item in value]
-    return None if isinstance(value, float) and not np.isfinite(value) else value
-
-
-def write_json(target: Location, value: Any) -> None:
-    """Write a report."""
-    target.write(json.dumps(jsonable(value), indent=2, ensure_ascii=False).encode() + b"\n")
 
 
 def _last_journal(store: Location) -> dict[str, Any]:
@@ -60,53 +48,69 @@ def _last_journal(store: Location) -> dict[str, Any]:
 class Run:
     """One call of a public function."""
 
-    def __init__(self, command: str, engine: Engine, options: dict[str, Any], stack: contextlib.ExitStack) -> None:
-        self.command, self.engine, self.options, self.stack = command, engine, options, stack
+    def __init__(self, command: str, options: dict[str, Any], stack: contextlib.ExitStack) -> None:
+        self.command, self.options, self.stack = command, options, stack
         self.reading = ReadOptions(**{name: options[name] for name in _READING if name in options})
-        self.locate = engine.settings.locate
+        self.ledger = Ledger()
         self.summary: list[str] = []
+        self.done: list[str] = []
+        """What has been published, and stays so even if the call now fails."""
         self.unmatched = 0
+        self.engine: Engine
+        self.locate = Settings(storage_options=options.get("storage_options")).locate
         self._started = time.perf_counter()
+
+    def open(self) -> None:
+        """Refuse now what could otherwise fail only after the work is done, and then choose where it runs."""
+        options = self.options
+        settings = {name: value for name, value in options.items() if name not in (*_READING, *_OWN, *CLUSTER)}
+        if "report" in options:  # first, so that any other mistake is reported there
+            storage = self.stack.enter_context(using(storage_options=options.get("storage_options")))
+            self.locate = storage.settings.locate
+            self.output("report")
+        self.engine = self.stack.enter_context(using(**settings))
+        self.locate = self.engine.settings.locate
+        keys = [options.get(name) for name in ("tls_ca_file", "tls_cert", "tls_key")]
+        keys.append(getattr(options.get("storage_options"), "file", None))
+        self.ledger.reads([self.locate(file) for file in keys if file], "a file of credentials")
         is_utf8(self.reading.encoding)
-        self.targets = {
-            name: self.locate(options[name]) for name in ("output", "report", "plot") if options.get(name, "-") != "-"
-        }
-        self._check_targets()
-
-    def _check_targets(self) -> None:
-        """Refuse now what could otherwise fail only after the work is done."""
-        if "output" in self.targets:
-            output_kind(self.targets["output"], self.options.get("parts"))
-        if "plot" in self.targets:
+        if target := self.output("output"):
+            output_kind(target, options.get("parts"))
+        if target := self.output("plot"):
             need("matplotlib", "plot")
-            if not self.targets["plot"].name.endswith(PLOTS):
-                raise InputError(f"--plot {self.targets['plot']}: the name must end in {', '.join(PLOTS)}")
-        if len({target.url for target in self.targets.values()}) < len(self.targets):
-            raise InputError("the output, report and plot need different names")
-        for name, target in self.targets.items():
-            folder = target.parent
-            while folder.is_local and not os.path.exists(folder.path):
-                folder = folder.parent
-            if (
-                target.is_local
-                and not is_stream(target.path)
-                and not (os.path.isdir(folder.path) and os.access(folder.path, os.W_OK))
-            ):
-                raise InputError(f"{target}: cannot write in {folder}")
-            if name != "output" and target.is_local and os.path.isdir(target.path):
-                raise InputError(f"{target} is a folder; name a file")
+            if not target.name.endswith(PLOTS):
+                raise InputError(f"--plot {target}: the name must end in {', '.join(PLOTS)}")
+        self.connect({name: options[name] for name in CLUSTER if name in options})
 
-    def protect(self, files: list[Location]) -> None:
-        """Refuse to write over an input."""
-        real = {os.path.realpath(file.path) if file.is_local else file.url for file in files}
-        for target in self.targets.values():
-            if (os.path.realpath(target.path) if target.is_local else target.url) in real:
-                raise InputError(f"{target} is an input of this job; write to another file")
+    def connect(self, cluster: dict[str, Any]) -> None:
+        """Do the rest of the call on the cluster that some keywords of `connect` name, if they name one."""
+        self.engine = self.stack.enter_context(using(**cluster))
+
+    def output(self, name: str, path: PathLike | None = None) -> Location | None:
+        """Record where the keyword `name` says to write, and check that this will be possible."""
+        path = self.options.get(name) if path is None else path
+        if path is None or (path == "-" and name != "report"):
+            return None
+        target = self.ledger.writes(name, self.locate("/dev/stdout" if path == "-" else path))
+        if target.is_local and not target.is_stream:
+            folder = Location(os.path.realpath(target.path)).parent
+            while not folder.exists():
+                folder = folder.parent
+            if not (folder.is_folder() and os.access(folder.path, os.W_OK)):
+                raise InputError(f"{target}: cannot write in {folder}")
+            if name in ("report", "plot") and target.is_folder():
+                raise InputError(f"{target} is a folder; name a file")
+        return target
+
+    def published(self, store: Location, generation: Generation) -> Snapshot:
+        """Note a new generation, and open it."""
+        self.done.append(f"generation {generation.number} of {store} is published")
+        return Snapshot(store, generation)
 
     def source(self, edges: Any, spool: Location, **changes: Any) -> Source:
         """Decide how to read some edges."""
         source = open_source(edges, replace(self.reading, **changes), self.locate, spool)
-        self.protect(source.files)
+        self.ledger.reads(source.files)
         return source
 
     def ingest(
@@ -121,7 +125,7 @@ class Run:
         partitions = None if partitions is None else count("partitions", partitions)
         with contextlib.ExitStack() as failure:
             home = None if store is not None else engine.workspace()
-            location = home.location / "graph.zarr" if home else self.locate(store)  # type: ignore[arg-type]
+            location = home.location / "graph.zarr" if home else self.store(store)  # type: ignore[arg-type]
             if home:
                 failure.enter_context(home)
             with (
@@ -136,9 +140,10 @@ class Run:
                 generation.journal = _last_journal(location) if journal is None else journal
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()
+        snapshot = Snapshot(location, generation) if home else self.published(location, generation)
         if generation.number > 2 and journal is None:  # a nightly job prunes for itself
             with contextlib.suppress(StoreError):  # the one replaced may be damaged, which is why it was
-                generations.prune(location, 2)  # its readers can finish
+                prune(location, 2)  # its readers can finish
         self.summary += source.notes
         merged = "added up" if generation.weighted else "counted once"
         self.summary += [f"{generation.duplicates:,} repeated edges {merged}"] if generation.duplicates else []
@@ -147,18 +152,21 @@ class Run:
         )
         if generation.bad_rows:
             warn(source.notes[-1])
-        return Graph(Snapshot(location, generation), home)
+        return Graph(snapshot, home)
 
     def store(self, store: Graph | PathLike) -> Location:
         """Return where a graph or a named store is."""
-        return store.snapshot.location if isinstance(store, Graph) else self.locate(store)
+        location = store.snapshot.location if isinstance(store, Graph) else self.locate(store)
+        self.ledger.reads([location], "the store")
+        return location
 
     def graph(self, graph: Any) -> Graph:
         """Take a graph as it is, open a store, or ingest anything else into a temporary one."""
         graph = graph[0] if isinstance(graph, list | tuple) and len(graph) == 1 and is_path(graph[0]) else graph
         if is_path(graph) and graph != "-" and generations.looks_like_store(location := self.locate(graph)):
-            graph = Graph(Snapshot(location, generations.read_generation(location)))
+            graph = Graph(Snapshot(location, generations.read_generation(self.store(location))))
         if isinstance(graph, Graph):
+            self.store(graph)
             for name in (*_READING, "partitions"):
                 if (
                     name not in ("encoding", "reverse_hosts")
@@ -194,27 +202,21 @@ class Run:
 
     def publish(self, report: dict[str, Any]) -> dict[str, Any]:
         """Write a report if one was asked for."""
-        if "report" in self.targets:
-            write_json(self.targets["report"], report)
+        if target := self.ledger.outputs.pop("report", None):
+            write_json(target, report)
         return report
 
-
-@contextlib.contextmanager
-def explaining() -> Iterator[None]:
-    """Turn the system's complaints about files and disks into the user's terms."""
-    try:
-        yield
-    except BrokenPipeError:
-        raise
-    except Exception as error:
-        if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            where = f" at {error.filename}" if error.filename else ""
-            raise ResourceError(
-                f"the disk is full{where}, and nothing was changed; free some space, or move --scratch and --work-dir"
-            ) from None
-        if isinstance(error, OSError) or type(error).__module__.startswith(("botocore", "aiobotocore")):
-            raise InputError(f"cannot use the storage: {str(error) or type(error).__name__}") from error
-        raise
+    def fail(self, error: BaseException) -> BaseException:
+        """Put a failure in the user's terms, with what was done before it, and report it."""
+        error = local_failure(error) if isinstance(error, OSError) else error
+        if isinstance(error, DistgsslError) and self.done and not isinstance(error, HeldBackError):
+            error.args = (f"{error}. Before that, {' and '.join(self.done)}",)
+        report = {**failure_report(self.command, error), "command": self.command, "summary": self.summary}
+        with contextlib.suppress(AttributeError):
+            error.report = report  # type: ignore[attr-defined]
+        if target := self.ledger.outputs.pop("report", None):
+            write_failure(target, report)
+        return error
 
 
 @contextlib.contextmanager
@@ -225,11 +227,18 @@ def running(command: str, options: Mapping[str, Any], allowed: Any = Options) ->
             f"{command}() got an unexpected keyword argument {name!r}{suggestion(name, allowed.__optional_keys__)}"
         )
     given = {name: value for name, value in options.items() if value is not None}
-    with explaining(), contextlib.ExitStack() as stack:
-        if active_monitor.get() is None:
-            listener = stack.enter_context(showing()) if is_interactive() and not given.get("quiet") else None
-            stack.callback(active_monitor.reset, active_monitor.set(Monitor(listener)))
-        engine = stack.enter_context(
-            using(**{name: value for name, value in given.items() if name not in (*_READING, *_OWN)})
-        )
-        yield Run(command, engine, given, stack)
+    stack = contextlib.ExitStack()
+    run = Run(command, given, stack)
+    try:
+        with stack, deferring_interrupts():
+            if active_monitor.get() is None:
+                listener = stack.enter_context(showing()) if is_interactive() and not given.get("quiet") else None
+                stack.callback(active_monitor.reset, active_monitor.set(Monitor(listener)))
+            run.open()
+            yield run
+            if "report" in run.ledger.outputs:
+                run.publish(run.report())
+    except BaseException as error:
+        if (failure := run.fail(error)) is error:
+            raise
+        raise failure from error

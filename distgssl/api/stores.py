@@ -83,7 +83,7 @@ def open_graph(
     Graph
     """
     with running("open_graph", {"storage_options": storage_options}, RunOptions) as run:
-        location = run.locate(store)
+        location = run.store(store)
         return Graph(
             Snapshot(
                 location, read_generation(location, None if generation is None else count("generation", generation))
@@ -107,7 +107,7 @@ def info(graph: Any, **options: Unpack[InputOptions]) -> dict[str, Any]:
     with running("info", options, InputOptions) as run:
         graph = run.graph(graph)
         store = graph.snapshot.location
-        return run.publish({**graph.info(), "bytes_on_disk": store.fs.du(store.path), "notes": run.summary[:-1]})
+        return run.publish({**graph.info(), "bytes_on_disk": store.size(), "notes": run.summary[:-1]})
 
 
 def verify(store: Graph | PathLike, **options: Unpack[RunOptions]) -> dict[str, Any]:
@@ -140,6 +140,8 @@ def verify(store: Graph | PathLike, **options: Unpack[RunOptions]) -> dict[str, 
                 damage += find_damage(Snapshot(location, read_generation(location, number)), seen, run.engine.tasks())
             except StoreError as error:
                 damage.append(str(error))
+        if damage and not set(kept) <= set(numbers(location)):  # some were pruned meanwhile, which is no damage
+            return verify(store, **options)
         if damage:
             more = [f"and {len(damage) - 20} more"] if len(damage) > 20 else []
             raise StoreError("\n".join([f"{location} is damaged:", *damage[:20], *more]))

@@ -12,7 +12,7 @@ from distgssl.api.graph import Graph
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
 from distgssl.formats.objects import id_array
-from distgssl.runtime.work import Columns
+from distgssl.runtime.columns import Columns
 
 Array = NDArray[Any]
 Piece = Callable[[], pa.Table]
@@ -38,22 +38,18 @@ class View:
     def table(self, graph: Graph, columns: Columns, p: int, part: int = 0, parts: int = 1) -> pa.Table:
         """Return a part of one partition's rows."""
         names = graph.snapshot.living_names(p) if self.raw_names else graph.snapshot.names(p)
-        rows: Any = slice(len(names) * part // parts, len(names) * (part + 1) // parts)
+        start, stop = len(names) * part // parts, len(names) * (part + 1) // parts
+        names = names[start:stop]
         if self.members:
-            chosen = [
-                np.flatnonzero(columns.read(p, str(code))[rows]) + rows.start for code in range(len(self.classes))
-            ]
-            rows = np.concatenate(chosen)
-            codes = np.repeat(np.arange(len(chosen), dtype=np.int32), [len(c) for c in chosen])
-            order = np.argsort(rows, kind="stable")
-            rows, values = rows[order], {"label": codes[order]}
+            members = columns.read_rows(p, list(map(str, range(len(self.classes)))), start, stop)
+            rows, codes = np.nonzero(np.column_stack(members))
+            names, values = arrow.take(names, rows), {"label": codes.astype(np.int32)}
         else:
+            values = dict(zip(self.columns, columns.read_rows(p, list(self.columns.values()), start, stop)))
             if self.min_confidence:
-                rows = (
-                    np.flatnonzero(columns.read(p, "confidence")[rows] >= np.float32(self.min_confidence)) + rows.start
-                )
-            values = {heading: columns.read(p, name)[rows].copy() for heading, name in self.columns.items()}
-        names = names[rows] if isinstance(rows, slice) else arrow.take(names, rows)
+                (confidence,) = columns.read_rows(p, ["confidence"], start, stop)
+                rows = np.flatnonzero(confidence >= np.float32(self.min_confidence))
+                names, values = arrow.take(names, rows), {heading: each[rows] for heading, each in values.items()}
         table = {"node": names if self.raw_names else graph.as_stored(names)}
         for heading, column in values.items():
             table[heading] = arrow.from_numpy(column, column >= 0 if heading == self.coded else None)

@@ -5,11 +5,12 @@ from typing import Any, Unpack
 from distgssl.api.graph import Graph
 from distgssl.api.options import InputOptions, RunOptions, count
 from distgssl.api.run import Run, running
-from distgssl.base.errors import BusyError, InputError
+from distgssl.base.errors import BusyError, InputError, OutageError
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import warn
 from distgssl.store import compact as compaction
 from distgssl.store import generations as history
+from distgssl.store import prune as pruning
 from distgssl.store.delta import read_delta
 from distgssl.store.snapshot import Snapshot
 from distgssl.store.update import apply_delta
@@ -30,7 +31,7 @@ def _finish(run: Run, snapshot: Snapshot, store: Graph | PathLike) -> Graph:
 def _compact(run: Run, base: Snapshot) -> Snapshot:
     with history.drafting(base.location, base.generation.number) as draft, run.engine.workspace(base.location) as work:
         generation = compaction.compact(base, draft, work.location, run.engine.tasks())
-        return Snapshot(base.location, history.commit(draft, generation, "compact"))
+        return run.published(base.location, history.commit(draft, generation, "compact"))
 
 
 def apply_steps(
@@ -48,7 +49,7 @@ def apply_steps(
     with history.drafting(base.location, before.number) as draft:
         generation = apply_delta(base, delta, draft, engine.tasks())
         generation.journal = before.journal if journal is None else journal
-        after = Snapshot(base.location, history.commit(draft, generation, "update"))
+        after = run.published(base.location, history.commit(draft, generation, "update"))
     adding = int((delta.weight > 0).sum())
     run.summary += delta.notes
     run.summary.append(
@@ -59,7 +60,12 @@ def apply_steps(
         try:
             after = _compact(run, after)
             run.summary.append("compacted the store")
-        except (BusyError, InputError) as error:  # the update itself is published, and must not look failed
+        except (
+            BusyError,
+            InputError,
+            OutageError,
+            OSError,
+        ) as error:  # the update itself is published, and must not look failed
             warn(f"the update is applied, but the store was not compacted: {error}")
     return after
 
@@ -129,12 +135,12 @@ def generations(store: Graph | PathLike, **options: Unpack[RunOptions]) -> list[
         With the keys ``generation``, ``created``, ``action``, ``nodes`` and ``edges``.
     """
     with running("generations", options, RunOptions) as run:
-        location = run.store(store)
-        kept = [history.read_generation(location, number) for number in history.numbers(location) or [None]]  # type: ignore[list-item]
-        return [
+        rows = [
             {"generation": g.number, "created": g.created, "action": g.action, "nodes": g.nodes, "edges": g.edges}
-            for g in kept
+            for g in history.read_generations(run.store(store))
         ]
+        run.publish(run.report(generations=rows))
+        return rows
 
 
 def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) -> Graph:
@@ -154,7 +160,7 @@ def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) ->
     """
     with running("rollback", options, RunOptions) as run:
         location = run.store(store)
-        return _finish(run, Snapshot(location, history.rollback(location, count("to", to))), store)
+        return _finish(run, run.published(location, history.rollback(location, count("to", to))), store)
 
 
 def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> list[int]:
@@ -174,4 +180,6 @@ def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> 
         The generations removed.
     """
     with running("prune", options, RunOptions) as run:
-        return history.prune(run.store(store), count("keep", keep))
+        removed = pruning.prune(run.store(store), count("keep", keep))
+        run.publish(run.report(removed=removed))
+        return removed

@@ -15,7 +15,7 @@ from distgssl.base.monitor import warn
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edgelist import RANGE_BYTES
-from distgssl.formats.files import expand, reading, suffix
+from distgssl.formats.files import find_files, reading, suffix
 from distgssl.formats.layout import detect, read_head
 from distgssl.formats.source import Rejects
 from distgssl.formats.tables import as_ids
@@ -72,15 +72,17 @@ def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tupl
 def match_earlier(run: Run, graph: Graph, earlier: Any, wanted: list[str]) -> Warm:
     """Match the wanted columns of an earlier result, or of its file, to the graph's nodes."""
     tasks = run.engine.tasks()
+    folder = run.stack.enter_context(run.engine.workspace(graph.snapshot.location)).location
     pieces: list[Piece] = []
     names: list[str] = []
     if not isinstance(earlier, Result):
-        pieces, names = _file_pieces(expand(run.locate(earlier)), wanted, graph)
+        files = find_files(earlier, run.locate, folder / "input")
+        run.ledger.reads([*files, run.locate(earlier)], "the warm start", replaced_by=("output",))
+        pieces, names = _file_pieces(files, wanted, graph)
     elif earlier.state:
         pieces, names = earlier.pieces(earlier.state), [name for name in wanted if name in earlier.state.columns]
     if not names:
         raise InputError("the warm start has no scores for this job; make it with --scores, or with pagerank")
-    folder = run.stack.enter_context(run.engine.workspace(graph.snapshot.location)).location
     return match(pieces, names, graph.snapshot, folder, tasks)
 
 

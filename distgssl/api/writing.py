@@ -1,11 +1,14 @@
 """Writing the pieces of a table as one file, or as a folder of Parquet parts."""
 
+import contextlib
 import os
 import re
 import secrets
 
 from distgssl.api.tables import Piece, fitted
-from distgssl.base.location import Location
+from distgssl.base import disk
+from distgssl.base.errors import DistgsslError
+from distgssl.base.location import Location, remove_files
 from distgssl.base.workspace import Workspace
 from distgssl.formats.files import compression
 from distgssl.formats.output import PART, encode_rows, open_output, output_kind, write_parquet
@@ -35,32 +38,40 @@ def write_parts(pieces: list[Piece], target: Location, engine: Engine) -> None:
         fitted(engine.tasks(), pieces).map("writing", _write_part, list(enumerate(pieces)), folder, token)
 
     def remove_parts(new: bool) -> None:
-        for name in target.children():
-            if re.fullmatch(PART, name) and (token in name) == new:
-                (target / name).remove()
+        names = [name for name in target.children() if re.fullmatch(PART, name) and (token in name) == new]
+        remove_files([target / name for name in names])
 
     if not target.is_local:
-        (target / "_SUCCESS").remove()
+        if (target / "_SUCCESS").exists():
+            (target / "_SUCCESS").remove_file()
         try:
             fill(target)
         except BaseException:
-            remove_parts(new=True)
+            with contextlib.suppress(DistgsslError):
+                remove_parts(new=True)
             raise
         remove_parts(new=False)
         (target / "_SUCCESS").write(b"")
         return
+    target = Location(os.path.realpath(target.path))
     with Workspace(target.parent) as staging:
         new, old = staging.location / "new", staging.location / "old"
         engine.check_visible(staging.location)
+        os.mkdir(new.path)
+        if target.is_folder():
+            disk.copy_access(target.path, new.path)
+        elif target.exists():  # whoever could not read the file must not read its parts
+            os.chmod(new.path, (mode := os.stat(target.path).st_mode & 0o666 | 0o600) | (mode & 0o444) >> 2)
         fill(new)
         (new / "_SUCCESS").write(b"")
         try:
-            if os.path.lexists(target.path):
+            if target.exists():
                 os.rename(target.path, old.path)
             os.rename(new.path, target.path)
         finally:
             if old.exists() and not target.exists():
                 os.rename(old.path, target.path)
+    disk.sync_names(target.parent.path)
 
 
 def write_table(pieces: list[Piece], target: Location | None, parts: bool, engine: Engine) -> int:

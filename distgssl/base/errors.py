@@ -1,12 +1,15 @@
 """The errors that users can meet. Each carries its command-line exit code."""
 
 import concurrent.futures
+from typing import Any
 
 
 class DistgsslError(Exception):
     """Base of every error that this package raises on purpose."""
 
     exit_code = 1
+    report: dict[str, Any] | None = None
+    """What the call had done, and why it stopped."""
 
 
 class InputError(DistgsslError, ValueError):
@@ -39,6 +42,10 @@ class BusyError(DistgsslError):
     """Another run is writing to the same store or job."""
 
     exit_code = 5
+
+
+class OutageError(DistgsslError):
+    """Storage is out of reach. Nothing is known to be damaged, and the same call may succeed later."""
 
 
 class ClusterError(DistgsslError):

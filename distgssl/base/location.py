@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import os
 import posixpath
 import re
-import secrets
-import time
-from collections.abc import Iterator
+import stat
+from collections.abc import Callable, Collection
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
-from distgssl.base.errors import InputError
+from distgssl.base import disk, remote
+from distgssl.base.errors import InputError, OutageError
+from distgssl.base.failures import request, without_secrets
+
+T = TypeVar("T")
 
 
 class Location:
@@ -41,34 +46,41 @@ class Location:
             text = os.path.abspath(os.path.expanduser(text)).replace(os.sep, "/")
         self.url = text.rstrip("/") or "/"
         self.options = storage_options
+        self.alias: str | None = None
+        """What messages call it, if it is a copy of a stream."""
+
+    def _split_query(self) -> tuple[str, str]:
+        """Part the URL from its query. Outside HTTP, a ``?`` without a ``=`` after it belongs to the name."""
+        query = None if self.is_local else re.search(r"\?.*" if self.url.startswith("http") else r"\?.*=.*", self.url)
+        return (self.url[: query.start()], query[0]) if query else (self.url, "")
 
     def __str__(self) -> str:
-        if self.is_local:
-            return self.url
-        return re.sub(
-            r"(?<=://)([^/]*|[^/:]*:(?!\d+/).*)@|\?.*" + ("" if self.url.startswith("http") else "=.*"), "", self.url
-        )
+        if self.alias or self.is_local:
+            return self.alias or self.url
+        user = r"[^/]*" if self.url.startswith(("http", "ftp")) else r"[^/]*:[^/]*"  # Azure's box@account is a place
+        return re.sub(rf"(?<=://)({user}|[^/:]*:(?!\d+/).*)@", "", self._split_query()[0])
 
     def __repr__(self) -> str:
         return f"Location({str(self)!r})"
 
     def __truediv__(self, name: str) -> Location:
-        return Location(f"{self.url}/{name}", **self.options)
+        url, query = self._split_query()
+        return Location(f"{url.rstrip('/')}/{name}{query}", **self.options)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {"url": self.url, "is_local": self.is_local, "options": self.options}
+        return {name: value for name, value in vars(self).items() if name != "_opened"}
 
     @cached_property
     def _opened(self) -> tuple[Any, str]:
         import fsspec
 
-        if self.is_local:
-            return fsspec.filesystem("file"), self.url
         try:
             # Other processes write here too, so a remembered listing would be a stale one.
-            return fsspec.url_to_fs(self.url, **{"use_listings_cache": False, **self.options})
-        except (ImportError, ValueError) as error:
-            raise InputError(f"{self}: {error} (for S3, install the package's `s3` extra)") from None
+            options = {"use_listings_cache": False, **self.options}
+            return request(str(self), lambda: fsspec.url_to_fs(self.url, **options))
+        except ImportError as error:
+            said = without_secrets(str(error))
+            raise InputError(f"{self}: {said} (for S3, install the package's `s3` extra)") from None
 
     @property
     def fs(self) -> Any:
@@ -78,89 +90,157 @@ class Location:
     @property
     def path(self) -> str:
         """The path inside `fs`."""
-        return self._opened[1]
+        return self.url if self.is_local else self._opened[1]
 
     @property
     def name(self) -> str:
         """The last part of the path."""
-        return posixpath.basename(str(self))
+        return posixpath.basename(self._split_query()[0])
 
     @property
     def parent(self) -> Location:
         """The folder that holds this location."""
-        return Location(posixpath.dirname(self.url), **self.options)
+        url, query = self._split_query()
+        return Location(posixpath.dirname(url) + query, **self.options)
 
-    def at(self, path: str) -> Location:
-        """Return another path of the same file system."""
-        if self.is_local or "://" in path:
-            return Location(path, **self.options)
-        return Location(self.url.removesuffix(self.path.lstrip("/")) + path.lstrip("/"), **self.options)
+    @property
+    def is_stream(self) -> bool:
+        """Whether it is a pipe, a device or an open file such as ``/dev/stderr``."""
+        return self.is_local and disk.is_stream(self.url)
+
+    @property
+    def creates_exclusively(self) -> bool:
+        """Whether, of two writers that create one name here, exactly one succeeds."""
+        return self.is_local or bool(remote.protocols(self.fs) & remote.OBJECT_STORES)
+
+    def request(self, call: Callable[[Any, str], T]) -> T:
+        """Return ``call(fs, path)``, tried again while the storage is out of reach."""
+        fs, path = self._opened
+        return request(str(self), lambda: call(fs, path))
+
+    def _status(self) -> tuple[str, int] | None:
+        """Return ``file`` or ``directory`` with the size, or None if nothing is here. An outage is no absence."""
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            if self.is_local:
+                status = os.stat(self.url)
+                return "directory" if stat.S_ISDIR(status.st_mode) else "file", status.st_size
+            info = self.request(lambda fs, path: fs.info(path))
+            return "directory" if info["type"] == "directory" else "file", info["size"] or 0
+        return None
 
     def exists(self) -> bool:
         """Say whether a file or folder is here."""
-        return bool(self.fs.exists(self.path))
+        return self._status() is not None
+
+    def is_file(self) -> bool:
+        """Say whether a file is here."""
+        return (self._status() or "-")[0] == "file"
+
+    def is_folder(self) -> bool:
+        """Say whether a folder is here."""
+        return (self._status() or "-")[0] == "directory"
+
+    def size(self) -> int:
+        """Return the bytes of a file, or of all files below a folder."""
+        kind, size = self._status() or ("file", 0)
+        return size if kind == "file" else sum(self.files().values())
 
     def children(self) -> list[str]:
         """Return the sorted names in this folder, or none if it is absent."""
         try:
-            paths = self.fs.ls(self.path, detail=False)
+            if self.is_local:
+                return sorted(os.listdir(self.url))
+            paths = self.request(lambda fs, path: fs.ls(path, detail=False))
         except (FileNotFoundError, NotADirectoryError):
             return []
-        return sorted(posixpath.basename(p.rstrip("/")) for p in paths if p.rstrip("/") != self.path)
+        return sorted({posixpath.basename(p.rstrip("/")) for p in paths if p.strip("/") != self.path.strip("/")})
 
-    def open(self, mode: str = "rb", **options: Any) -> IO[bytes]:
-        """Open the file, making its folder first if it is to be written."""
-        if "w" in mode and self.is_local:
-            os.makedirs(self.parent.path, exist_ok=True)
-        return self.fs.open(self.path, mode, **options)
+    def files(self) -> dict[str, int]:
+        """Return the size of every file below this folder, by its relative path."""
+        if self.is_local:
+            return disk.files(self.url) if self.is_folder() else {}
+        # Unless told to raise, fsspec passes over the folders that it cannot list.
+        errors = {} if remote.protocols(self.fs) & remote.OBJECT_STORES else {"on_error": "raise"}
+        try:
+            found = self.request(lambda fs, path: fs.find(path, detail=True, **errors))
+        except FileNotFoundError:
+            return {}
+        root = self.path.strip("/") + "/"
+        sizes = {path.lstrip("/"): info["size"] or 0 for path, info in found.items() if info["type"] != "directory"}
+        return {path[len(root) :]: size for path, size in sizes.items() if path.startswith(root) and path[-1] != "/"}
+
+    def open(self, buffered: bool = True) -> IO[bytes]:
+        """Open the file to read. Unless `buffered`, a remote read fetches no more than it is asked for."""
+        if self.is_local:
+            return open(self.url, "rb")
+        download: Any = remote.Download(self.fs, self.path, str(self))
+        return io.BufferedReader(download, remote.READ_BYTES) if buffered else download
 
     def read(self) -> bytes:
         """Return the whole file."""
-        return self.fs.cat_file(self.path)
-
-    def put(self, data: bytes) -> None:
-        """Write a file that nobody reads yet, without waiting for the disk."""
         if self.is_local:
-            os.makedirs(self.parent.path, exist_ok=True)
-        self.fs.pipe_file(self.path, data)
+            with self.open() as file:
+                return file.read()
+        return self.request(lambda fs, path: fs.cat_file(path))
 
-    @contextlib.contextmanager
-    def replacing(self) -> Iterator[IO[bytes]]:
-        """Open a file that appears whole when the block ends, and not at all if it fails."""
+    def writing(self) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """Open a file that nobody reads yet, which need not wait for the disk."""
         if not self.is_local:
-            upload = self.open("wb", autocommit=False)
-            try:
-                with upload:
-                    yield upload
-            except BaseException:
-                upload.discard()  # type: ignore[attr-defined]
-                raise
-            upload.commit()  # type: ignore[attr-defined]
-            return
-        target = Location(os.path.realpath(self.path))
-        draft = target.parent / f".{target.name[:100]}.{secrets.token_hex(4)}.partial"
-        try:
-            with draft.open("wb") as file:
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            for wait in (0.05, 0.2, 1, 3) if os.name == "nt" else ():  # Windows refuses while a reader has it open
-                with contextlib.suppress(PermissionError):
-                    return os.replace(draft.path, target.path)
-                time.sleep(wait)
-            os.replace(draft.path, target.path)
-        finally:
-            draft.remove()
+            return self.replacing()
+        os.makedirs(self.parent.url, exist_ok=True)
+        return open(self.url, "wb")
 
-    def write(self, data: bytes) -> None:
-        """Replace the file in one step."""
-        with self.replacing() as file:
+    def replacing(self) -> contextlib.AbstractContextManager[IO[bytes]]:
+        """Open a file that appears whole when the block ends, and not at all if it fails."""
+        return disk.replacing(self.url) if self.is_local else remote.replacing(self.fs, self.path, str(self))
+
+    def write(self, data: bytes, durable: bool = True) -> None:
+        """Replace the file in one step or, if nobody reads it yet and it need not be `durable`, just write it."""
+        if not self.is_local and self.creates_exclusively:
+            self.request(lambda fs, path: fs.pipe_file(path, data))
+            return
+        with self.replacing() if durable else self.writing() as file:
             file.write(data)
 
-    def remove(self) -> None:
-        """Delete the file or the folder and all below it, if it exists."""
+    def remove_file(self) -> None:
+        """Delete a file, if it exists. Its name is never taken for a pattern, as fsspec's ``rm`` takes it."""
         with contextlib.suppress(FileNotFoundError):
-            self.fs.rm(self.path, recursive=True)
+            if self.is_local:
+                os.remove(self.url)
+            else:
+                self.request(lambda fs, path: fs.rm_file(path))
+
+    def remove_named(self, names: Collection[str]) -> None:
+        """Delete some of this folder's files, and then the folder if it holds no others."""
+        remove_files([self / name for name in self.children() if name in names])
+        if self.is_local:
+            disk.sweep(self.url)
+            with contextlib.suppress(OSError):
+                os.rmdir(self.url)
+
+    def remove(self) -> None:
+        """Delete the file or the folder and all below it, if it exists, or say why that failed."""
+        if self.is_local:
+            return disk.remove(self.url)
+        if not (names := self.files()) and self.is_file():
+            return self.remove_file()
+        remove_files([self / name for name in names])
+        if left := names and self.files().keys() & names:
+            raise OutageError(f"{self / min(left)} is still there after it was deleted; run this again")
+        if not self.creates_exclusively:  # a true file system, whose empty folders stay
+            with contextlib.suppress(FileNotFoundError):
+                for folder in sorted(self.request(lambda fs, path: fs.find(path, withdirs=True)), reverse=True):
+                    self.request(lambda fs, _: fs.rmdir(folder))
+
+
+def remove_files(files: list[Location]) -> None:
+    """Delete files, each by a request of its own, since S3's library drops the failures of a batch."""
+    if len(files) > 1 and not files[0].is_local and files[0].creates_exclusively:
+        with ThreadPoolExecutor(16) as pool:
+            list(pool.map(Location.remove_file, files))
+    else:
+        for file in files:
+            file.remove_file()
 
 
 PathLike = str | os.PathLike[str] | Location

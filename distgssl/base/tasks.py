@@ -17,6 +17,10 @@ class Tasks(Protocol):
     def memory(self) -> int:
         """Bytes that each may use."""
 
+    @property
+    def most(self) -> int:
+        """Bytes that one may use if it runs alone."""
+
     def map(self, stage: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
         """Return ``function(item, *shared)`` for each item."""
 
@@ -25,3 +29,19 @@ class Tasks(Protocol):
 
     def fit(self, size: int, purpose: str) -> "Tasks":
         """Run fewer at once if that gives each `size` bytes, or refuse the job and name the budget it needs."""
+
+
+class Allowance:
+    """Memory for input that is held whole. Past the budget it is only counted, so that a refusal names enough."""
+
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks, self._size = tasks, 0
+
+    def admits(self, size: int) -> bool:
+        """Count `size` more bytes, and say whether all so far fit."""
+        self._size += size
+        return self._size <= self._tasks.most
+
+    def settle(self, purpose: str) -> None:
+        """Refuse the job if some did not."""
+        self._tasks.fit(self._size, purpose)

@@ -1,18 +1,21 @@
 """Temporary folders that go when their owner does, even an owner that was killed."""
 
 import contextlib
+import functools
 import getpass
 import os
-import secrets
-import shutil
 import tempfile
+import threading
+import time
 import weakref
-from typing import Any, Self
+from typing import Self
 
+from distgssl.base import disk
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 
-PREFIX = ".distgssl-tmp-"
+TOUCH_SECONDS = 3600
+_open: set[str] = set()
 
 
 def default_scratch() -> Location:
@@ -28,20 +31,18 @@ def default_scratch() -> Location:
 class Workspace:
     """A fresh folder under `parent`, removed by `close`, by garbage collection or at exit.
 
-    A local one is guarded by a file lock. The system frees the lock of a killed process, and the next
-    workspace made under the same parent then removes what that process left.
+    Its name says which process made it, and the next workspace under the same parent removes it if that is gone. To
+    other machines, a local one shows that it is in use by its time of modification.
     """
 
     def __init__(self, parent: Location) -> None:
-        self.location = parent / f"{PREFIX}{secrets.token_hex(8)}"
-        lock = None
+        self.location = parent / disk.temporary_name()
         if parent.is_local:
-            os.makedirs(parent.path, exist_ok=True)
-            _sweep(parent)
-            lock = _lock(self.location)
-            lock.acquire()
-            os.mkdir(self.location.path)
-        self.close = weakref.finalize(self, _remove, self.location, lock)
+            disk.sweep(parent.path)
+            os.makedirs(self.location.path)
+            _open.add(self.location.path)
+            _start_touching()
+        self.close = weakref.finalize(self, _remove, self.location, os.getpid())
 
     def __enter__(self) -> Self:
         return self
@@ -50,26 +51,20 @@ class Workspace:
         self.close()
 
 
-def _lock(folder: Location) -> Any:
-    from filelock import FileLock
-
-    return FileLock(folder.path + ".lock", timeout=0, thread_local=False)
-
-
-def _remove(folder: Location, lock: Any) -> None:
-    with contextlib.suppress(Exception):  # storage that is out of reach has its own kinds of error
-        if lock is None:
+def _remove(folder: Location, owner: int) -> None:
+    _open.discard(folder.url)
+    if os.getpid() == owner:  # not a forked copy
+        with contextlib.suppress(Exception):  # what stays is swept later, and must not hide the job's own outcome
             folder.remove()
-        else:
-            shutil.rmtree(folder.path, ignore_errors=True)
-            lock.release()
-            os.remove(lock.lock_file)
 
 
-def _sweep(parent: Location) -> None:
-    for name in os.listdir(parent.path):
-        if name.startswith(PREFIX) and not name.endswith(".lock"):
-            lock = _lock(parent / name)
-            with contextlib.suppress(OSError):  # filelock's Timeout is one: the owner is alive
-                lock.acquire()
-                _remove(parent / name, lock)
+@functools.cache
+def _start_touching() -> None:
+    def touch() -> None:
+        while True:
+            time.sleep(TOUCH_SECONDS)
+            for path in _open.copy():
+                with contextlib.suppress(OSError):
+                    os.utime(path)
+
+    threading.Thread(target=touch, name="distgssl-workspaces", daemon=True).start()

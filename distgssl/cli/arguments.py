@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from distgssl.base.errors import InputError
+from distgssl.base.failures import without_secrets
 from distgssl.base.version import __version__
 
 METHODS = "flow (default), directed, degree, undirected, hub, authority, second-order, p-laplacian, lgamma or auto"
@@ -21,7 +22,7 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         """Raise bad usage as any other bad input."""
-        raise InputError(f"{message} (see `{self.prog} --help`)")
+        raise InputError(f"{without_secrets(message)} (see `{self.prog} --help`)")
 
 
 def number_or_auto(text: str) -> float | str:
@@ -45,6 +46,12 @@ def _list_of(kind: Callable[[str], Any]) -> Callable[[str], list[Any]]:
     return values
 
 
+class _FromFile(dict[str, Any]):
+    """Options that remember their file, so that no output replaces it."""
+
+    file: str | None = None
+
+
 def storage_options(text: str) -> dict[str, Any]:
     """Read JSON, or the JSON file that follows an @. No error repeats it, since it may hold secrets."""
     try:
@@ -53,6 +60,8 @@ def storage_options(text: str) -> dict[str, Any]:
         options = None
     if not isinstance(options, dict):
         raise argparse.ArgumentTypeError("expected a JSON object, or @FILE for a readable file that holds one")
+    options = _FromFile(options)
+    options.file = text[1:] if text.startswith("@") else None
     return options
 
 
@@ -141,7 +150,9 @@ def _storing(parser: Parser) -> None:
 def build_parser() -> Parser:
     """Return the parser of the whole command line."""
     main = Parser(prog="distgssl", description="Label every node of a huge graph from a few known labels.")
-    main.epilog = "Exit codes: 0 done, 2 bad usage, input or store, 3 not converged, 4 held back, 5 busy, 1 other."
+    main.epilog = (
+        "Exit codes: 0 done, 2 bad usage, input or store, 3 not converged, 4 held back, 5 busy, 1 an outage or other."
+    )
     main.add_argument("--version", action="version", version=f"distgssl {__version__}")
     commands = main.add_subparsers(dest="command", metavar="COMMAND", required=True)
 
@@ -254,7 +265,7 @@ def build_parser() -> Parser:
 
     parser = command("reindex", "run a nightly job: update, classify, check, publish")
     parser.add_argument("job", metavar="JOB.toml")
-    parser.add_argument("--status", action="store_true", help="say what is published, pending, held back or running")
+    parser.add_argument("--status", action="store_true", help="say what is published, pending, held back or failed")
     parser.add_argument("--accept", action="store_true", help="publish what a guard held back")
     parser.add_argument("--json", action="store_true", help="print the status or report as JSON")
     _running(parser)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
-from distgssl.formats.files import compression, is_utf8, label, open_text, reading
+from distgssl.formats.files import compression, is_utf8, open_text, reading
 from distgssl.formats.layout import DELIMITERS, INTEGER, Layout
 from distgssl.formats.source import Rejects
 from distgssl.kernels import text as kernels
@@ -134,7 +134,7 @@ class TextRange:
         """Cut into ranges of up to about `size` bytes, if the file allows reading from the middle."""
         if compression(self.file) or not is_utf8(self.encoding):
             return [self]
-        total = self.file.fs.size(self.file.path)
+        total = self.file.size()
         if self.count == len(self.columns):  # without free text, a smaller file can busy several threads too
             size = min(size, max(1 << 22, total // 8 + 1))
         if total <= size:
@@ -159,7 +159,7 @@ class TextRange:
                 while left > 0:
                     line += stream.read(min(left, 1 << 22)).count(b"\n")
                     left -= 1 << 22
-        return f"{label(self.file)}, line {line}"
+        return f"{self.file}, line {line}"
 
     def _read(self, size: int, parse: Callable[[Array, list[int], bool], Iterator[Rows]]) -> Iterator[Rows]:
         """Hand whole lines to `parse`, which advances ``cursor = [position, end, line]``."""

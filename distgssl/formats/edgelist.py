@@ -10,7 +10,6 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import Rows, TextRange
-from distgssl.formats.files import label
 from distgssl.formats.layout import (
     INTEGER,
     NUMBER,
@@ -89,13 +88,11 @@ class AdjacencyText:
 
 def adjacency_source(files: list[Location], options: ReadOptions) -> Source:
     """Read adjacency lists."""
-    source = Source(label(files[0]), [], notes=["read as adjacency lists: a node, then its successors"])
+    source = Source(str(files[0]), [], notes=["read as adjacency lists: a node, then its successors"])
     for file in files:
         for first in read_head(file, options.encoding)[:1]:
             if re.match(r"\s*\d+[,:;]", first.text):
-                raise InputError(
-                    f"{label(file)}, line {first.number}: adjacency lists must be separated by blanks alone"
-                )
+                raise InputError(f"{file}, line {first.number}: adjacency lists must be separated by blanks alone")
             text = TextRange(file, options.encoding, " ", 2, (0, 1), start=first.start, line=first.number)
             source.pieces += map(AdjacencyText, text.split(RANGE_BYTES))
     return source
@@ -165,11 +162,11 @@ def _is_marked_undirected(name: str, layout: Layout) -> bool:
 
 def edge_list_source(files: list[Location], options: ReadOptions) -> Source:
     """Read edge lists. The first file with rows decides the layout of all."""
-    source = Source(label(files[0]), [])
+    source = Source(str(files[0]), [])
     roles = {"source": options.source, "target": options.target}
     shared: Layout | None = None
     for file in files:
-        name, lines = label(file), read_head(file, options.encoding)
+        name, lines = str(file), read_head(file, options.encoding)
         if all(line.is_comment for line in lines):
             if lines and lines[-1].end > 1 << 19:
                 raise InputError(f"{name}: it starts with more comments than the limit of 512 KiB")

@@ -12,7 +12,7 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
-from distgssl.formats.files import label, reading, suffix
+from distgssl.formats.files import reading, suffix
 from distgssl.formats.layout import NUMBER, decimal_mark, detect, find_column, is_known, parse_delimiter, read_head
 from distgssl.formats.objects import library, to_table
 from distgssl.formats.source import ReadOptions, Rejects
@@ -118,12 +118,12 @@ def _text_blocks(files: list[Location], options: FeatureOptions, notes: list[str
             layout = detect(read_head(file, text.encoding), {}, layout.delimiter, True)  # pandas' own column names
         headings = headings or layout.names
         if layout.names and layout.names != headings:
-            raise InputError(f"{label(file)}: its header differs from the first file's")
+            raise InputError(f"{file}: its header differs from the first file's")
         numeric = {i: layout.holds(i, MEANT_AS_NUMBER, 0.5) for i in range(layout.count) if layout.column(i)}
-        ids, columns = chosen = chosen or _choose(label(file), layout.names, numeric, options, notes)
-        decimal, wanted = decimal_mark(label(file), layout, columns, text.decimal), [] if ids is None else [ids]
+        ids, columns = chosen = chosen or _choose(str(file), layout.names, numeric, options, notes)
+        decimal, wanted = decimal_mark(str(file), layout, columns, text.decimal), [] if ids is None else [ids]
         if max(columns) >= layout.count:
-            raise InputError(f"{label(file)}: it has fewer columns than the first file")
+            raise InputError(f"{file}: it has fewer columns than the first file")
         sums = np.zeros(len(columns))
         for rows in TextRange.of(file, text.encoding, layout, wanted + columns, len(wanted)).rows(
             options.size // 4, Rejects()
@@ -154,7 +154,7 @@ def _npy_blocks(file: Location, size: int) -> Iterator[Block]:
         )
         if len(shape) != 2 or dtype.kind not in "biuf" or not shape[1]:
             raise ValueError(f"expected a matrix of real numbers with a row for each point, not {dtype} {shape}")
-        if shape[0] * shape[1] * dtype.itemsize > file.fs.size(file.path):
+        if shape[0] * shape[1] * dtype.itemsize > file.size():
             raise ValueError(f"its header declares the shape {shape}, more than the file holds")
         begin, step = stream.tell(), max(1, size // (8 * shape[1]))
         for start in range(0, shape[0], step):
@@ -192,7 +192,7 @@ def file_blocks(files: list[Location], options: FeatureOptions, notes: list[str]
                     parquet = pq.ParquetFile(stream)
                     if (headings := headings or parquet.schema_arrow.names) != parquet.schema_arrow.names:
                         raise ValueError("its columns differ from the first file's")
-                    step = max(1, options.size * parquet.metadata.num_rows // (16 * file.fs.size(file.path)))
+                    step = max(1, options.size * parquet.metadata.num_rows // (16 * file.size()))
                     batches = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(min(step, 1 << 16)))
                     yield from _table_blocks(batches, str(file), options, notes if file is files[0] else [])
                 else:

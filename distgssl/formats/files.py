@@ -2,6 +2,7 @@
 
 import codecs
 import contextlib
+import glob
 import io
 import lzma
 import os
@@ -14,9 +15,11 @@ from collections.abc import Callable, Iterator
 from typing import IO, Any
 
 import pyarrow as pa
+from fsspec.compression import compr
 from fsspec.utils import infer_compression
 from isal import isal_zlib
 
+from distgssl.base import disk, remote
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 
@@ -36,6 +39,7 @@ DAMAGE: Any = (
     zlib.error,
     pa.ArrowInvalid,
 )
+GLOB = r"[*?\[]"
 BESIDE_DATA = re.compile(r"^([._]|readme|license|meta\.)|(\.(crc|md5|sha\d+|asc|sig|bak|orig|old)|~)$", re.IGNORECASE)
 
 
@@ -44,48 +48,64 @@ def is_path(value: object) -> bool:
     return isinstance(value, str | os.PathLike | Location)
 
 
+def _matching(pattern: Location) -> list[tuple[Location, str]]:
+    """Return the files and folders that a glob matches, each with its path below the part that is no pattern."""
+    root = pattern
+    while re.search(GLOB, str(root)):
+        root = root.parent
+    if root is pattern:
+        return []
+    paths = glob.glob(pattern.path, recursive=True) if pattern.is_local else pattern.request(lambda fs, p: fs.glob(p))
+    below = [path.replace(os.sep, "/").strip("/")[len(root.path.strip("/")) :].strip("/") for path in paths]
+    return [(root / name, name) for name in below]
+
+
 def expand(pattern: Location) -> list[Location]:
     """Return the files that a path, folder or glob stands for, less markers such as ``_SUCCESS``."""
-    fs, root = pattern.fs, pattern.path
-    if fs.isfile(root):
+    if pattern.is_file():
         return [pattern]
-    if fs.isdir(root):
-        paths = fs.find(root)
-    elif re.search(r"[*?\[]", root):
-        paths = [path for match in fs.glob(root) for path in fs.find(match)]
-        root = posixpath.dirname(re.split(r"[*?\[]", root)[0])
-    else:
+    matches = [(pattern, "")] if pattern.exists() else _matching(pattern)
+    if not matches and not re.search(GLOB, str(pattern)):
         raise InputError(f"{pattern}: no such file or folder")
-    below = {path: path[len(root) :].split("/") for path in paths}
-    found = [pattern.at(path) for path in sorted(paths) if not any(map(BESIDE_DATA.search, below[path]))]
-    if not found:
+    found = {}
+    for match, name in matches:
+        below = {f"{name}/{path}": match / path for path in match.files()}
+        found.update(below if below or match.is_folder() else {name: match})
+    files = [found[path] for path in sorted(found) if not any(map(BESIDE_DATA.search, path.split("/")))]
+    if not files:
         raise InputError(f"{pattern}: no files found")
-    return found
+    return files
+
+
+def _copy(source: Location | None, folder: Location) -> Location:
+    """Copy standard input (None), a pipe, or a file that its server sends only whole."""
+    copy = folder / (source.name if source else "standard input")
+    copy.alias = str(source or "standard input")
+
+    def save(stream: IO[bytes]) -> None:
+        with stream, copy.writing() as out:
+            shutil.copyfileobj(stream, out, 1 << 20)
+
+    if source is None and sys.stdin is None:
+        raise InputError("standard input is closed")
+    if source is None or source.is_local:
+        save(disk.open_stream(source.path, "rb") if source else sys.stdin.buffer)
+    else:
+        source.request(lambda fs, path: save(fs.open(path, block_size=0)))
+    return copy
 
 
 def find_files(paths: Any, locate: Locate, spool: Location) -> list[Location]:
-    """Expand one or more paths, each file once. Standard input (``-``) and pipes are copied under `spool`."""
+    """Expand one or more paths, each file once. What can be read only once, or only whole, is copied under `spool`."""
     found: dict[str, Location] = {}
     for number, path in enumerate([paths] if is_path(paths) else paths):
-        location = locate(path)
-        if path == "-" or (location.is_local and is_stream(location.path)):
-            copy = spool / str(number) / ("standard input" if path == "-" else location.name)
-            with copy.open("wb") as out, contextlib.ExitStack() as stack:
-                stream = sys.stdin.buffer if path == "-" else stack.enter_context(open(location.path, "rb"))
-                shutil.copyfileobj(stream, out, 1 << 20)
-            location = copy
-        found.update({file.url: file for file in expand(location)})
+        location = None if path == "-" else locate(path)
+        if location is None or location.is_stream:
+            location = _copy(location, spool / str(number))
+        for file in expand(location):
+            whole = not file.is_local and not remote.serves_ranges(file.fs, file.path, str(file))
+            found[file.url] = _copy(file, spool / f"{number}.{len(found)}") if whole else file
     return list(found.values())
-
-
-def is_stream(path: str) -> bool:
-    """Say whether a local path is a pipe or device."""
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
-
-
-def label(file: Location) -> str:
-    """Name a file in a message."""
-    return file.name if file.name == "standard input" else str(file)
 
 
 def compression(file: Location) -> str | None:
@@ -111,7 +131,7 @@ def is_utf8(encoding: str) -> bool:
 @contextlib.contextmanager
 def open_text(file: Location, encoding: str) -> Iterator[IO[bytes]]:
     """Open a file as decompressed UTF-8."""
-    with file.open(compression=compression(file)) as stream:
+    with file.open() as raw, compr[compression(file)](raw, mode="r") as stream:
         yield (
             stream
             if is_utf8(encoding)
@@ -125,5 +145,6 @@ def reading(place: Callable[[], str]) -> Iterator[None]:
     try:
         yield
     except DAMAGE as error:
-        cause = "cannot be opened" if isinstance(error, PermissionError) else "is cut short, damaged or misnamed"
-        raise InputError(f"{place()}: the file {cause} ({error})") from None
+        if getattr(error, "errno", None):  # the system's trouble, which says nothing of the file's content
+            raise
+        raise InputError(f"{place()}: the file is cut short, damaged or misnamed ({error})") from None

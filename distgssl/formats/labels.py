@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-from distgssl.base.workspace import Workspace, default_scratch
+from distgssl.base.tasks import Allowance, Tasks
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edges import recognise
-from distgssl.formats.files import Locate, find_files, is_path, label, reading
+from distgssl.formats.files import Locate, find_files, is_path, reading
 from distgssl.formats.layout import INTEGER, detect, find_columns, is_known, read_head
 from distgssl.formats.objects import id_array, library, to_table
 from distgssl.formats.source import Rejects
@@ -26,6 +26,8 @@ from distgssl.formats.tables import RowOf, as_ids
 
 Array = NDArray[Any]
 MAX_CLASSES = 10_000
+TEXT_COPIES, ROW_BYTES = 5, 120
+"""Checking labels and finding them in the graph holds so many copies of their text, and so much more for each."""
 UNNAMED = "seed"
 """The class of the nodes in a bare list."""
 
@@ -90,7 +92,7 @@ def _text_parts(file: Location, encoding: str, bare: bool, chosen: Any, notes: l
         layout = detect(lines, {"node": None}, "\t" if spaced else layout.delimiter)
     if not layout.first:
         return
-    place = f"{label(file)}, line {layout.first.number}"
+    place = f"{file}, line {layout.first.number}"
     if layout.count < 2 and not bare:
         raise InputError(f"{place}: expected a node and its class, but found one field")
     if bare and len(layout.sample) == 1 and layout.count > 1 + (layout.delimiter == "\t") and not layout.header:
@@ -98,7 +100,7 @@ def _text_parts(file: Location, encoding: str, bare: bool, chosen: Any, notes: l
             f"{place}: is {layout.first.text[:80]!r} several seeds, one name, or a seed and its class? Put each seed "
             "on its own line, in quotes if it has spaces, and a tab before any class"
         )
-    columns = _columns(label(file), layout.names, layout.usable, bare, chosen)
+    columns = _columns(str(file), layout.names, layout.usable, bare, chosen)
     shown = " and ".join(repr(layout.names[i]) if layout.names else f"column {i + 1}" for i in columns)
     notes.append(f"read {'labels' if len(columns) == 2 else 'seeds'} from {shown}, {layout.describe()}")
     rejects = Rejects()
@@ -162,6 +164,8 @@ def _concatenate(arrays: list[pa.Array]) -> pa.Array:
 def read_labels(
     labels: Any,
     locate: Locate,
+    spool: Location,
+    tasks: Tasks,
     encoding: str = "utf-8",
     ignore: Iterable[Any] = (),
     bare: bool = False,
@@ -171,21 +175,35 @@ def read_labels(
     notes: list[str] = []
     parts: list[_Part] = []
     files: list[Location] = []
+    allowance, kinds = Allowance(tasks), set()
+
+    def take(part: _Part) -> None:
+        kinds.update(part.classes.unique().slice(0, MAX_CLASSES + 1).to_pylist())
+        if len(kinds) > MAX_CLASSES:
+            raise InputError(
+                f"{name}: it has more classes than the limit of {MAX_CLASSES:,}; the node goes in the first column and "
+                "its class in the second"
+            )
+        if allowance.admits(TEXT_COPIES * (part.nodes.nbytes + part.classes.nbytes) + ROW_BYTES * len(part.lines)):
+            parts.append(part)
+
     if is_path(labels):
         name = "standard input" if labels == "-" else str(locate(labels))
-        with Workspace(default_scratch()) as spool:
-            files = find_files(labels, locate, spool.location)
-            for file in files:
-                if recognise(file, encoding) == "parquet":
-                    import pyarrow.parquet as pq
+        files = find_files(labels, locate, spool)
+        for file in files:
+            if recognise(file, encoding) == "parquet":
+                import pyarrow.parquet as pq
 
-                    with reading(file.__str__), file.open() as stream:
-                        parts.append(_table_part(pq.ParquetFile(stream).read(), str(file), bare, column))
-                else:
-                    parts += _text_parts(file, encoding, bare, column, notes)
+                with reading(file.__str__), file.open() as stream:
+                    for rows in pq.ParquetFile(stream).iter_batches():
+                        take(_table_part(pa.table(rows), str(file), bare, column))
+            else:
+                for part in _text_parts(file, encoding, bare, column, notes):
+                    take(part)
     else:
         name = "the seeds" if bare else "the labels"
-        parts.append(_table_part(_object_table(labels, bare), name, bare, column))
+        take(_table_part(_object_table(labels, bare), name, bare, column))
+    allowance.settle(f"holding {name}")
     if not sum(len(part.lines) for part in parts):
         raise InputError(f"{name}: no {'seeds' if bare else 'labels'} found")
     starts = arrow.offsets_of(np.array([len(part.lines) for part in parts]))
@@ -196,11 +214,6 @@ def read_labels(
 
     nodes, named = _concatenate([part.nodes for part in parts]), _concatenate([part.classes for part in parts])
     distinct = named.unique()
-    if len(distinct) > MAX_CLASSES:
-        raise InputError(
-            f"{name}: {len(distinct):,} classes are more than the limit of {MAX_CLASSES:,}; "
-            "the node goes in the first column and its class in the second"
-        )
     left_out = {str(kind) for kind in ([ignore] if isinstance(ignore, str | Number) else ignore)}
     distinct = distinct.take(pc.sort_indices(distinct))
     classes, codes = distinct.to_pylist(), arrow.to_numpy(pc.index_in(named, distinct))

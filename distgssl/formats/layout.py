@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-from distgssl.formats.files import label, open_text, reading
+from distgssl.formats.files import open_text, reading
 from distgssl.kernels.text import MAX_LINE
 
 _OF_A_NODE = "(node|vertex|page|paper|url|uri|host|domain|user|id|name|label)*"
@@ -62,20 +62,20 @@ def read_head(file: Location, encoding: str) -> list[Line]:
     """Return the first lines that are not blank."""
     lines: list[Line] = []
     rows = 0
-    with reading(lambda: f"{label(file)}, line 1"), open_text(file, encoding) as stream:
+    with reading(lambda: f"{file}, line 1"), open_text(file, encoding) as stream:
         data = stream.read(MAX_LINE + 4)
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        raise InputError(f"{label(file)}: this is a workbook or a zip archive; save it as CSV, or unpack it")
+        raise InputError(f"{file}: this is a workbook or a zip archive; save it as CSV, or unpack it")
     if (zero := data.find(b"\0", 0, 4096)) >= 0:
         number = data.count(b"\n", 0, zero) + 1
         raise InputError(
-            f"{label(file)}, line {number}: a zero byte, so this is not UTF-8 text. For UTF-16 pass --encoding utf-16; "
+            f"{file}, line {number}: a zero byte, so this is not UTF-8 text. For UTF-16 pass --encoding utf-16; "
             "a compressed file's name must end in .gz, .zst, .bz2 or .xz"
         )
     start = 3 if data.startswith(b"\xef\xbb\xbf") else 0
     for number, match in enumerate(re.compile(rb"([^\r\n]*)(\r\n|\r|\n|\Z)").finditer(data, start), 1):
         if len(match[1]) > MAX_LINE:
-            raise InputError(f"{label(file)}, line {number}: the line is longer than the limit of 1 MiB")
+            raise InputError(f"{file}, line {number}: the line is longer than the limit of 1 MiB")
         if rows == SAMPLE_ROWS or (not match[2] and len(data) == MAX_LINE + 4):
             break
         line = Line(number, match.start(), match.end(), match[1].decode(errors="replace"))

@@ -6,7 +6,7 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edgelist import RANGE_BYTES, EdgeText
-from distgssl.formats.files import compression, label, open_text, reading
+from distgssl.formats.files import compression, open_text, reading
 from distgssl.formats.layout import INTEGER, read_head
 from distgssl.formats.objects import matrix_source
 from distgssl.formats.source import ReadOptions, Source, declare_nodes
@@ -16,7 +16,7 @@ MAX_DENSE = 4096
 
 def market_source(file: Location, options: ReadOptions) -> Source:
     """Read a square real, integer or pattern matrix. Ids are the file's numbers, from 1."""
-    name, lines = label(file), read_head(file, options.encoding)
+    name, lines = str(file), read_head(file, options.encoding)
     banner = lines[0].text.lower().split() if lines else []
     size = next((line for line in lines if not line.text.lstrip().startswith("%")), None)
     if len(banner) != 5 or banner[:2] != ["%%matrixmarket", "matrix"] or banner[2] not in ("coordinate", "array"):
@@ -39,7 +39,7 @@ def market_source(file: Location, options: ReadOptions) -> Source:
     count = 2 if values == "pattern" else 3
     text = TextRange(file, options.encoding, " ", count, columns_read, b"", True, size.end, None, size.number + 1)
     # Text shrinks at most about a thousandfold.
-    if entries > file.fs.size(file.path) * (1000 if compression(file) else 1):
+    if entries > file.size() * (1000 if compression(file) else 1):
         raise InputError(f"{name}, line {size.number}: declares {entries:,} entries, more than the file can hold")
     source = Source(name, [declare_nodes(name, 1, rows, entries)], len(columns_read) == 3, symmetry == "general")
     source.pieces += [EdgeText(part, largest=rows) for part in text.split(RANGE_BYTES)]
@@ -52,12 +52,12 @@ def _dense_source(file: Location, rows: int, options: ReadOptions) -> Source:
     from scipy.io import mmread
 
     if rows > MAX_DENSE:
-        raise InputError(f"{label(file)}: a dense matrix may have {MAX_DENSE} rows; save it in coordinate format")
+        raise InputError(f"{file}: a dense matrix may have {MAX_DENSE} rows; save it in coordinate format")
     try:
-        with reading(lambda: label(file)), open_text(file, options.encoding) as stream:
+        with reading(lambda: str(file)), open_text(file, options.encoding) as stream:
             matrix = mmread(io.BytesIO(stream.read(64 * rows * rows + (1 << 20)).replace(b"\0", b"?") + b"\n"))
     except (ValueError, OverflowError) as error:
-        raise InputError(f"{label(file)}: {error}") from None
-    source = matrix_source(matrix, options, label(file), first=1)
+        raise InputError(f"{file}: {error}") from None
+    source = matrix_source(matrix, options, str(file), first=1)
     source.integers = False
     return source

@@ -2,8 +2,7 @@
 
 import contextlib
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import IO, Any
 
 import numpy as np
@@ -11,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from isal import igzip
 
+from distgssl.base import disk
+from distgssl.base.display import standard_output
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import FLOAT
-from distgssl.formats.files import compression, is_stream, suffix
+from distgssl.formats.files import compression, suffix
 
 KINDS = {".tsv": "tsv", ".txt": "tsv", ".csv": "csv", ".parquet": "parquet"}
 PART = r"part-\d{6}-[0-9a-f]{8}\.parquet"
@@ -23,14 +24,14 @@ PART = r"part-\d{6}-[0-9a-f]{8}\.parquet"
 
 def output_kind(target: Location | None, parts: bool | None) -> str:
     """Name the format that a target's ending asks for. Standard output (None) and pipes get TSV."""
-    stream = target is None or (target.is_local and is_stream(target.path))
+    stream = target is None or target.is_stream
     kind = KINDS.get(suffix(target), "tsv" if stream else None) if target else "tsv"
     if kind is None or (target and compression(target) not in ((None,) if kind == "parquet" else (None, "gzip"))):
         raise InputError(f"{target}: the name must end in .tsv, .csv, .parquet, .tsv.gz or .csv.gz")
     if parts and (stream or kind != "parquet"):
         raise InputError("--parts needs an output that ends in .parquet")
-    if target and (parts or target.is_local) and target.fs.isdir(target.path):
-        ours = all(re.fullmatch(f"{PART}|_SUCCESS", name) for name in target.children())
+    if target and (parts or target.is_local) and not stream and target.is_folder():
+        ours = all(re.fullmatch(f"{PART}|_SUCCESS", name) or disk.is_temporary(name) for name in target.children())
         if kind != "parquet" or parts is False or not ours:
             raise InputError(f"{target} is a folder, and not one of an earlier result's parts; choose another name")
     return kind
@@ -79,15 +80,9 @@ def encode_rows(table: pa.Table, kind: str, header: bool, zipped: bool = False) 
     return igzip.compress(data, 1, mtime=0) if zipped else data, sum(marks)
 
 
-@contextlib.contextmanager
-def open_output(target: Location | None) -> Iterator[IO[bytes]]:
+def open_output(target: Location | None) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Open standard output, a pipe, or a file that appears only when it is whole."""
-    if target is None:
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    else:
-        with open(target.path, "wb") if target.is_local and is_stream(target.path) else target.replacing() as file:
-            yield file
+    return standard_output() if target is None else target.replacing()
 
 
 def plain_table(table: pa.Table) -> pa.Table:

@@ -10,7 +10,6 @@ from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edgelist import RANGE_BYTES, read_ids
-from distgssl.formats.files import label
 from distgssl.formats.layout import INTEGER, Layout, detect, find_columns, read_head
 from distgssl.formats.source import Batch, Rejects, Source
 
@@ -44,12 +43,12 @@ def add_vertices(source: Source, files: list[Location], encoding: str) -> None:
             shared = layout
             columns = layout.usable[:2]
             if len(columns) == 2 and layout.names:
-                columns = find_columns(label(file), layout.names, layout.usable, {"id": None, "name": None})
+                columns = find_columns(str(file), layout.names, layout.usable, {"id": None, "name": None})
             elif len(columns) == 2 and not layout.holds(columns[0], INTEGER, 0.6):
                 columns.reverse()
                 if not layout.holds(columns[0], INTEGER, 0.6):
                     raise InputError(
-                        f"{label(file)}, line {layout.first.number}: expected a numeric id beside each name, "
+                        f"{file}, line {layout.first.number}: expected a numeric id beside each name, "
                         "or a header with the columns id and name"
                     )
             source.named = len(columns) == 2
@@ -58,4 +57,4 @@ def add_vertices(source: Source, files: list[Location], encoding: str) -> None:
         text = TextRange.of(file, encoding, replace(layout, count=shared.count), columns, 1)
         source.pieces += map(VertexText, replace(text, numeric=text.numeric and columns[0] == 0).split(RANGE_BYTES))
     if shared is None:
-        raise InputError(f"{label(files[0])}: no vertices found")
+        raise InputError(f"{files[0]}: no vertices found")

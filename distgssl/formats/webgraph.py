@@ -76,7 +76,7 @@ def webgraph_source(file: Location) -> Source:
         return int(value)
 
     # Every node takes at least one bit.
-    nodes = number("nodes", 0, 8 * graph.fs.size(graph.path))
+    nodes = number("nodes", 0, 8 * graph.size())
     arcs = number("arcs", 0, nodes * nodes)
     window, shortest = number("windowsize", 0, MAX_WINDOW), number("minintervallength", 0, 1 << 31)
     stream_piece = BitStream(graph, (nodes, window, shortest, number("zetak", 1, 16, "3")), arcs)

@@ -1,10 +1,14 @@
 """The one way in which kernels are compiled."""
 
 import contextlib
-from collections.abc import Callable
+import functools
+import signal
+import threading
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.core.caching import FunctionCache
 
 # Kernels allocate nothing, so they need no reference counting, which would cost atomic operations in every call.
@@ -43,3 +47,57 @@ def cache_in(folder: str) -> None:
 def inlined(function: Callable[..., Any]) -> Any:
     """Compile a step that only kernels call."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+class _Compilation(event.Listener):
+    """Holds Ctrl-C back while the main thread compiles. Raised inside LLVM's callbacks, it would be lost."""
+
+    def __init__(self) -> None:
+        self._depth, self._handler, self._interrupted = 0, None, False
+
+    def _note(self, *_: Any) -> None:
+        self._interrupted = True
+
+    def on_start(self, _: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._depth += 1
+            if self._depth == 1 and callable(signal.getsignal(signal.SIGINT)):
+                self._handler = signal.signal(signal.SIGINT, self._note)  # type: ignore[assignment]
+
+    def on_end(self, _: Any) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._depth -= 1
+            if not self._depth and self._handler:
+                signal.signal(signal.SIGINT, self._handler)
+                interrupted, self._handler, self._interrupted = self._interrupted, None, False
+                if interrupted:
+                    signal.raise_signal(signal.SIGINT)
+
+
+_compilation = _Compilation()
+_watching: list[None] = []
+
+
+@contextlib.contextmanager
+def deferring_interrupts() -> Iterator[None]:
+    """Let Ctrl-C take effect between compilations, and not within one."""
+    with contextlib.ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread() and not _watching:
+            stack.enter_context(event.install_listener("numba:compiler_lock", _compilation))
+            _watching.append(None)
+            stack.callback(_watching.clear)
+        yield
+
+
+def announcing(tell: Callable[[], None]) -> contextlib.AbstractContextManager[Any]:
+    """Call `tell` when the first kernel has to be compiled."""
+    told = functools.cache(tell)
+
+    class Listener(event.Listener):
+        def on_start(self, _: Any) -> None:
+            told()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return event.install_listener("numba:compile", Listener())

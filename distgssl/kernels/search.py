@@ -19,26 +19,34 @@ def greatest_neighbour(starts: Array, index: Array, keys: Array, first: int, out
 
 
 @kernel
-def spread(starts: Array, index: Array, keys: Array, level: Array, queue: Array) -> None:
-    """Give each zero key the greatest key among its nearest non-zero ones, level by level."""
-    tail = 0
-    for u in range(len(keys)):
-        level[u] = 0
-        if keys[u] != 0:
-            queue[tail] = u
+def spread(starts: Array, index: Array, keys: Array, level: Array, queue: Array, cursor: Array, steps: int) -> bool:
+    """Give each zero key the greatest key among its nearest non-zero ones, level by level, for about `steps` links.
+
+    `level` and `cursor` start as zeros. Says whether there is more to do.
+    """
+    scanned, head, tail, link = cursor[0], cursor[1], cursor[2], cursor[3]
+    if scanned < len(keys):
+        cursor[0] = min(len(keys), scanned + 256 * steps)
+        for u in range(scanned, cursor[0]):
+            if keys[u] != 0:
+                queue[cursor[2]] = u
+                cursor[2] += 1
+        return True
+    while head < tail and steps > 0:
+        u, steps = queue[head], steps - 1
+        if starts[u] + link == starts[u + 1]:
+            head, link = head + 1, 0
+            continue
+        v = index[starts[u] + link]
+        link += 1
+        if keys[v] == 0:
+            level[v] = level[u] + 1
+            queue[tail] = v
             tail += 1
-    head = 0
-    while head < tail:
-        u = queue[head]
-        head += 1
-        for e in range(starts[u], starts[u + 1]):
-            v = index[e]
-            if keys[v] == 0:
-                level[v] = level[u] + 1
-                queue[tail] = v
-                tail += 1
-            if level[v] == level[u] + 1:
-                keys[v] = max(keys[v], keys[u])
+        if level[v] == level[u] + 1:
+            keys[v] = max(keys[v], keys[u])
+    cursor[1], cursor[2], cursor[3] = head, tail, link
+    return head < tail
 
 
 @inlined

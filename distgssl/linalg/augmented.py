@@ -37,7 +37,7 @@ class Augmented:
         self.rank = rank = matrix.rank
         self.matrix, self.table, self.m = matrix, table, m
         self._shared: Shared | None = None
-        self._present = Computed(rank.each(np.unique, group).__getitem__)
+        self._present = Computed(rank.answers(np.unique, group).__getitem__)
         self._everywhere = np.concatenate(rank.collect(np.asarray, self._present))
 
         def describe(degree: Array, pivot: Array, m: Array, group: Array, present: Array) -> Array:

@@ -92,7 +92,7 @@ def _solve_walk(
         if first >= columns.classes:
             masses = np.hstack(s.masses)[:, : columns.classes].reshape(2, parts, classes)
             return {**vars(s), "masses": masses, "stationary": theta.stationary}
-        y = one_hot(rank, columns, first, width)
+        rank.batch, y = (s.step, -(-columns.classes // width)), one_hot(rank, columns, first, width)
         # Every label of the undirected walk carries the same mass, whatever its degree.
         solution = model.solve(Computed(lambda i: ratio(y[i], root[i])) if name == "undirected" else y, width)
         s.masses.append(np.array([rank.sum(dense.column_sums, solution.x, weight) for weight in weights]))

@@ -18,10 +18,10 @@ from distgssl.methods.recipe import Recipe
 from distgssl.methods.seeds import Known
 from distgssl.methods.theta import Regularised
 from distgssl.methods.walks import WALKS
+from distgssl.runtime.columns import Outputs
 from distgssl.runtime.plan import Needs
 from distgssl.runtime.rank import Rank
 from distgssl.runtime.warm import Warm
-from distgssl.runtime.work import Outputs
 
 Array = NDArray[Any]
 METHODS = (*WALKS, "p-laplacian", "lgamma", "auto")

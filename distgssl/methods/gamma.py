@@ -11,9 +11,9 @@ from distgssl.methods.ranking import ranked, running_sums, up_to
 from distgssl.methods.recipe import Recipe
 from distgssl.methods.search import components
 from distgssl.methods.seeds import Known, batch_width, one_hot, random_signs
+from distgssl.runtime.columns import Outputs
 from distgssl.runtime.memory import Computed, Parted
 from distgssl.runtime.rank import Rank
-from distgssl.runtime.work import Outputs
 
 Array = NDArray[Any]
 MASS = 0.7

@@ -72,9 +72,10 @@ def label_sets(
     for s in rank.checkpoints.loop("batches", start):
         first = s.step * width
         last = min(first + width, columns.classes)
+        rank.batch = (s.step, -(-columns.classes // width))
         guess = warm.vector(rank, [str(column) for column in range(first, last)], width) if warm else None
         solution = model.solve(one_hot(rank, columns, first, width), width, guess)
-        f = solution.x
+        f = rank.set_aside(solution.x) if keep_scores or recipe.priors is not None else solution.x
         s.iterations = s.iterations + solution.iterations
         s.residual = max(s.residual, solution.relative)
         density = model.density if recipe.balance == "tempered" and model.density else dense.ONES

@@ -129,9 +129,7 @@ class PLaplacian:
                 raise not_converged(f"the {STAGE}", relative.max(), self.tol, s.count)
             reduction = np.where(relative <= self.tol, 1, REDUCTION)
             x, count = conjugate_gradients(rank, operator, r, reduction, INNER_LIMIT, lambda _: None)
-            rank.each(
-                lambda g, x, scale: dense.scale(g, x * scale, columns=min(1, 2 / p), add=True).shape, s.g, x, scale
-            )
+            rank.each(lambda g, x, scale: dense.scale(g, x * scale, columns=min(1, 2 / p), add=True), s.g, x, scale)
             s.count += max(1, count)
             del operator, scale, x
         raise AssertionError

@@ -11,8 +11,12 @@ from distgssl.runtime.memory import Parted, Vector
 from distgssl.runtime.rank import Rank
 
 Array = NDArray[Any]
-PAIR_BYTES = 96
-"""Memory for one link while the last part of a search is gathered and sorted."""
+LINK_BYTES = 64
+"""Memory for one link, with its share of the nodes, while the last part of a search is gathered."""
+FIRST_HOPS, MOST_PASSES = 8, 500
+"""After so many hops, a frontier that would need more passes than this at its present pace is followed on disk."""
+STEPS_PER_MAPPING = 1 << 10
+"""A step on disk can make several pages resident, so the files are mapped anew after this many."""
 
 
 def _sides(rank: Rank) -> list[Any]:
@@ -73,59 +77,79 @@ def fill_from_nearest(rank: Rank, keys: Vector) -> None:
 
     A negative key blocks the way.
 
-    The frontier advances by one pass for each hop until the links of the unset nodes fit in memory. Then one
-    breadth-first search ends it, so a long chain costs no more than a short one.
+    The frontier advances by one pass for each hop while that pays. Then one breadth-first search ends it, in memory
+    or on disk, so a long chain costs time in proportion to its length.
     """
     sides = _sides(rank)
-    room = min(rank.comm.gather(rank.spare())) // PAIR_BYTES
+    room = min(rank.comm.gather(rank.spare())) // LINK_BYTES
 
     def open_links(keys: Array, *blocks: Any) -> int:
         unset = np.flatnonzero(keys == 0)
         return sum(int((block[0][unset + 1] - block[0][unset]).sum()) for block in blocks)
 
-    left, gained = rank.sum(open_links, keys, *sides), np.inf
+    left, gains = rank.sum(open_links, keys, *sides), [np.inf]
     while left:
         rank.monitor.update("labelling distant nodes", 0, f"{left:,} links to go")
         shared = share(rank, keys, 1, np.int64).rows.ravel()
-        if left <= room and gained < left / 4:
-            return _finish(rank, keys, shared, sides)
+        crawling = len(gains) > FIRST_HOPS and gains[-1] < min(left / MOST_PASSES, 2 * gains[-FIRST_HOPS])
+        if crawling or (left <= room and gains[-1] < left / 4):
+            return _finish(rank, keys, shared, sides, left, left <= room)
 
         def advance(first: int, keys: Array, *blocks: Any, shared: Array = shared) -> int:
             for block in blocks:
                 search.greatest_neighbour(block[0], block[1], shared, first, keys.ravel())
             return open_links(keys, *blocks)
 
-        gained = left - (left := rank.sum(advance, rank.first, keys, *sides))
-        if not gained:
+        gains.append(left - (left := rank.sum(advance, rank.first, keys, *sides)))
+        if not gains[-1]:
             return
 
 
-def _finish(rank: Rank, keys: Vector, shared: Array, sides: list[Any]) -> None:
+def _finish(rank: Rank, keys: Vector, shared: Array, sides: list[Any], links: int, in_memory: bool) -> None:
     """Take one hop, then search the graph of the nodes that were unset, which every rank gathers."""
-    ids = rank.shared(1, np.int64, slot=1)
-    rank.each(lambda out, span: np.copyto(out[:, 0], np.arange(span.start, span.stop)), ids, rank.span)
-    ids.exchange()
 
-    def extract(span: range, first: int, keys: Array, *blocks: Any) -> tuple[Array, Array, Array]:
-        keys, pairs = keys.ravel(), []
-        unset = np.flatnonzero((keys == 0) & np.any([block[0][1:] > block[0][:-1] for block in blocks], axis=0))
+    def unset_rows(first: int, span: range, *blocks: Any) -> Array:
+        linked = np.any([block[0][1:] > block[0][:-1] for block in blocks], axis=0)
+        return np.flatnonzero((shared[first : first + len(span)] == 0) & linked)
+
+    # The unset nodes are numbered in order, and each learns its neighbours' numbers from a gathered vector.
+    counts = rank.collect(lambda *pieces: len(unset_rows(*pieces)), rank.first, rank.span, *sides)
+    firsts, numbers = np.cumsum([0, *counts]).tolist(), rank.shared(1, np.int64, slot=1)
+
+    def number(i: int, out: Array, *pieces: Any) -> None:
+        p = rank.shard.parts[i]
+        out[unset_rows(*pieces), 0] = np.arange(firsts[p], firsts[p + 1])
+
+    rank.each(number, rank.index, numbers, rank.first, rank.span, *sides)
+    numbers.exchange()
+
+    def extract(i: int) -> tuple[Array, Array, Array]:
+        blocks, own = [side[i] for side in sides], keys[i].ravel()
+        rows, pairs = unset_rows(rank.first[i], rank.span[i], *blocks), []
         for starts, index, _ in blocks:
-            search.greatest_neighbour(starts, index, shared, first, keys)
-            begins, lengths = starts[unset].astype(np.int64), (starts[unset + 1] - starts[unset]).astype(np.int64)
+            search.greatest_neighbour(starts, index, shared, rank.first[i], own)
+            begins, lengths = starts[rows].astype(np.int64), (starts[rows + 1] - starts[rows]).astype(np.int64)
             columns = index[np.repeat(begins - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
             both = shared[columns] == 0
-            pairs.append([np.repeat(unset + span.start, lengths)[both], ids.rows[columns[both], 0]])
-        links = np.concatenate(pairs, axis=1)
-        return unset + span.start, keys[unset], links[:, np.argsort(links[0], kind="stable")]
+            pairs.append([np.repeat(np.arange(len(rows)), lengths)[both], numbers.rows[columns[both], 0]])
+        sources, targets = np.concatenate(pairs, axis=1)
+        return own[rows], np.bincount(sources, minlength=len(rows)), targets[np.argsort(sources, kind="stable")]
 
-    nodes, found, links = (
-        np.concatenate(parts, axis=-1) for parts in zip(*rank.collect(extract, rank.span, rank.first, keys, *sides))
-    )
-    starts = np.append(np.searchsorted(links[0], nodes), links.shape[1])
-    search.spread(starts, np.searchsorted(nodes, links[1]), found, *np.empty((2, len(nodes)), np.int64))
+    index, filled = rank.temporary(links, in_memory), 0
+    starts, found, level, queue = (rank.temporary(firsts[-1] + 1, in_memory) for _ in range(4))
+    for p in (p for p, count in enumerate(counts) if count):
+        own = extract(p - rank.shard.parts.start) if p in rank.shard.parts else None
+        hop, degrees, targets = next(each for each in rank.comm.gather(own) if each)
+        found[0][firsts[p] : firsts[p + 1]] = hop
+        starts[0][firsts[p] + 1 : firsts[p + 1] + 1] = filled + np.cumsum(degrees)
+        index[0][filled : filled + len(targets)] = targets
+        filled += len(targets)
+    cursor, steps = np.zeros(4, np.int64), 1 << 24 if in_memory else STEPS_PER_MAPPING
+    while search.spread(starts[0], index[0], found[0][:-1], level[0], queue[0], cursor, steps):
+        rank.monitor.check()
 
-    def write(span: range, keys: Array) -> None:
-        here = slice(*np.searchsorted(nodes, [span.start, span.stop]))
-        keys[nodes[here] - span.start, 0] = found[here]
+    def write(i: int, keys: Array, *pieces: Any) -> None:
+        p = rank.shard.parts[i]
+        keys[unset_rows(*pieces), 0] = found[0][firsts[p] : firsts[p + 1]]
 
-    rank.each(write, rank.span, keys)
+    rank.each(write, rank.index, keys, rank.first, rank.span, *sides)

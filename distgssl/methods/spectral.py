@@ -13,9 +13,9 @@ from distgssl.methods.search import components, large_components
 from distgssl.methods.seeds import batch_width, random_signs
 from distgssl.methods.stationary import Teleport
 from distgssl.methods.walks import directed, flow
+from distgssl.runtime.columns import Columns, Outputs
 from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Rank
-from distgssl.runtime.work import Columns, Outputs
 
 Array = NDArray[Any]
 OPERATORS = {"directed": directed, "flow": flow}
@@ -89,7 +89,9 @@ def embed(
 
 def points(columns: Columns, p: int, k: int) -> tuple[Array, Array]:
     """Return which of a partition's nodes are clustered, and their rows of the embedding at unit length."""
-    rows = np.column_stack([columns.read(p, str(j)).astype(np.float32) for j in range(k)])
+    rows = np.column_stack(
+        [each.astype(np.float32) for each in columns.read_rows(p, list(map(str, range(k))), 0, None)]
+    )
     inside = rows[:, 0] > 0
     rows = rows[inside] / abs(rows[inside]).max(axis=1, keepdims=True)
     return inside, rows / np.linalg.norm(rows, axis=1, keepdims=True)

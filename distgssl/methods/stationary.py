@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 from distgssl.linalg.cg import ratio
 from distgssl.linalg.power import restarted_walk
 from distgssl.methods.seeds import Known, one_hot
+from distgssl.runtime.columns import Outputs
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.plan import Needs
 from distgssl.runtime.rank import Rank
 from distgssl.runtime.warm import Warm
-from distgssl.runtime.work import Outputs
 
 Array = NDArray[Any]
 PAGERANK_NEEDS = Needs(hot=72, warm=0, per_node=48, sweeps=True, sides=1)

@@ -19,10 +19,10 @@ from distgssl.methods.ranking import Key, ranked, running_sums, up_to
 from distgssl.methods.recipe import Recipe
 from distgssl.methods.search import components
 from distgssl.methods.seeds import Known, batch_width, one_hot, random_signs
+from distgssl.runtime.columns import Outputs
 from distgssl.runtime.matrix import share
 from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Rank
-from distgssl.runtime.work import Outputs
 
 Array = NDArray[Any]
 PROBES, CANDIDATES = 64, 32
@@ -120,12 +120,13 @@ def sweep(rank: Rank, known: Known, recipe: Recipe) -> tuple[dict[str, Any], Out
         first = s.step * width
         if first >= known.classes:
             break
+        rank.batch = (s.step, -(-known.classes // width))
         solution = model.solve(one_hot(rank, known, first, width), width)
         s.iterations += solution.iterations
         for code in range(first, min(first + width, known.classes)):
             score = rank.map(lambda f, unit: f[:, code - first] * unit[:, 0] ** 2, solution.x, model.unit)
             payloads = sketch or [_changes(laplacian, gamma, score, model.diagonal)]
-            member, found = rank.vector(1, np.uint8), []
+            member, found = rank.vector(1, np.uint8, lasting=True), []
             for home in np.unique(homes[known.codes == code]):
                 inside = Computed(lambda i, home=home: labels[i] == home)  # type: ignore[misc]
                 found.append(_sweep_component(model, score, inside, payloads))

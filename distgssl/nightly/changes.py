@@ -11,8 +11,8 @@ from distgssl.api.graph import Graph
 from distgssl.api.tables import Piece
 from distgssl.api.warm import RAW
 from distgssl.formats import arrow
+from distgssl.runtime.columns import Columns
 from distgssl.runtime.warm import Warm
-from distgssl.runtime.work import Columns
 from distgssl.store.spill import Spill
 
 CODE = "label_code"

@@ -30,7 +30,8 @@ class Night:
     name: str
     entries: dict[str, list[Location]] = field(default_factory=dict)
     sizes: dict[str, int] = field(default_factory=dict)
-    ready: bool = False
+    awaited: str = ""
+    """The marker or unfinished entry that keeps it from being applied."""
 
 
 @dataclass
@@ -40,6 +41,8 @@ class Pending:
     nights: list[Night]
     waiting: list[str]
     journal: dict[str, Any]
+    awaited: str = ""
+    """What the first of those that wait is waiting for."""
 
 
 def _nights(inbox: Location, needs_marker: bool) -> list[Night]:
@@ -47,7 +50,6 @@ def _nights(inbox: Location, needs_marker: bool) -> list[Night]:
     if not names and inbox.is_local and not inbox.exists():
         raise InputError(f"{inbox}: no such folder")
     nights: dict[str, Night] = {}
-    unfinished = set()
     for name in names:
         match = ENTRY.fullmatch(name)
         if (
@@ -59,14 +61,15 @@ def _nights(inbox: Location, needs_marker: bool) -> list[Night]:
         if match:
             night = nights.setdefault(match["night"].lstrip("._"), Night(match["night"].lstrip("._")))
             if UNFINISHED.search(name):
-                unfinished.add(night.name)
+                night.awaited = f"{name} to be renamed"
             else:
                 night.entries.setdefault(match["kind"], []).append(inbox / name)
-                night.sizes[name] = inbox.fs.du((inbox / name).path)
+                night.sizes[name] = (inbox / name).size()
         elif not UNFINISHED.search(name):
             warn(f"{inbox / name} is passed over: name it NAME.add.tsv, NAME.remove.tsv or NAME.full.tsv")
     for night in nights.values():
-        night.ready = night.name not in unfinished and (f"{night.name}.done" in names or not needs_marker)
+        if needs_marker and f"{night.name}.done" not in names:
+            night.awaited = night.awaited or f"{night.name}.done"
     return sorted(nights.values(), key=lambda night: order(night.name))
 
 
@@ -90,8 +93,8 @@ def find_pending(inbox: Location, journal: dict[str, Any], needs_marker: bool) -
             )
         else:
             new.append(night)
-    start = max((i for i, night in enumerate(new) if night.ready and "full" in night.entries), default=0)
-    stop = next((i for i in range(start, len(new)) if not new[i].ready), len(new))
+    start = max((i for i, night in enumerate(new) if not night.awaited and "full" in night.entries), default=0)
+    stop = next((i for i in range(start, len(new)) if new[i].awaited), len(new))
     nights, journal = new[start:stop], dict(journal)
     if nights:
         journal["applied"] = {name: sizes for name, sizes in applied.items() if name in present}
@@ -102,4 +105,4 @@ def find_pending(inbox: Location, journal: dict[str, Any], needs_marker: bool) -
     for night in nights:
         if "vertices" in night.entries and "full" not in night.entries:
             raise InputError(f"{night.entries['vertices'][0]}: a vertices file goes with a full crawl of the same name")
-    return Pending(nights, [night.name for night in new[stop:]], journal)
+    return Pending(nights, [night.name for night in new[stop:]], journal, new[stop].awaited if new[stop:] else "")

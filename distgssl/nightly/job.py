@@ -1,15 +1,18 @@
 """The job file."""
 
+import math
 import os
 import re
 import tomllib
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 from distgssl.api.options import InputOptions, RunOptions, choice, count, number, suggestion
 from distgssl.api.recipes import OWN_OPTIONS, make_recipe
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.nightly.guards import Guards
+from distgssl.nightly.output import TABLE_FORMATS
 
 _PATHS = ("store", "inbox", "labels", "output")
 _METHOD = {"method", "tol", "max_iter", *(option for options in OWN_OPTIONS.values() for option in options)}
@@ -17,7 +20,7 @@ KEYS = {
     "": {*_PATHS, "keep", "format", "ready", "warm_start"},
     "read": InputOptions.__optional_keys__ - RunOptions.__optional_keys__ - {"vertices"},
     "classify": {*_METHOD, "priors", "relabel", "ignore_class", "label_column", "scores", "min_confidence"},
-    "guards": {"max_flipped", "max_shrink"},
+    "guards": {field.name for field in fields(Guards)},
     "run": RunOptions.__optional_keys__ - {"quiet", "report"},
 }
 SWITCHES = {"warm_start", "header", "undirected", "skip_bad_rows", "reverse_hosts", "relabel", "scores"}
@@ -49,8 +52,7 @@ class JobFile:
     format: str
     needs_marker: bool
     warm_start: bool
-    max_flipped: float
-    max_shrink: float
+    guards: Guards
     read: dict[str, Any]
     classify: dict[str, Any]
     run: dict[str, Any]
@@ -105,14 +107,16 @@ def read_job(file: Location) -> JobFile:
         for name in {"checkpoint_every", "worker_timeout"} & run.keys():
             number(name, run[name], 0, closed="[")
         number("min_confidence", options.get("min_confidence", 0), 0, 1, "[]")
+        for name, value in guards.items():
+            low, high = (1, math.inf) if name == "max_class_factor" else (0, 1)
+            number(name, value, low, high, "[]")
         return JobFile(
             **{key: absolute(content[key]) for key in _PATHS},
             keep=count("keep", content.get("keep", 7)),
-            format=choice("format", content.get("format", "parquet"), ("parquet", "tsv", "csv", "tsv.gz")),
+            format=choice("format", content.get("format", "parquet"), TABLE_FORMATS),
             needs_marker=choice("ready", content.get("ready", "marker"), ("marker", "renamed")) == "marker",
             warm_start=content.get("warm_start", True),
-            max_flipped=number("max_flipped", guards.get("max_flipped", 0.1), 0, 1, "[]"),
-            max_shrink=number("max_shrink", guards.get("max_shrink", 0.2), 0, 1, "[]"),
+            guards=Guards(**guards),
             read=content.get("read", {}),
             classify=options,
             run={name: absolute(value) if name in RUN_PATHS else value for name, value in run.items()},

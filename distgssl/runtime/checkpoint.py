@@ -8,16 +8,18 @@ Rows are saved by node number, so any number of ranks can resume.
 import contextlib
 import json
 import re
-import secrets
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from isal.isal_zlib import crc32
 
+from distgssl.base import owners
+from distgssl.base.errors import DistgsslError
 from distgssl.base.location import Location
 from distgssl.runtime.memory import Vector
 from distgssl.store.manifest import digest
@@ -26,7 +28,11 @@ if TYPE_CHECKING:
     from distgssl.runtime.rank import Rank
 
 T = TypeVar("T")
-ABANDONED_SECONDS = 7 * 86400
+NAME = re.compile(rf"checkpoint-(?P<identity>[0-9a-f]{{32}})-(?P<time>\d{{20}})-(?P<job>{owners.OWNED})")
+
+
+class CheckpointLostError(DistgsslError):
+    """The checkpoint that a solve resumed from was removed before all of it was read."""
 
 
 class Loop(SimpleNamespace):
@@ -46,29 +52,43 @@ class _Frame:
         self.remembered: dict[str, Loop] = {}
 
 
-def latest(folder: Location) -> dict[str, Any] | None:
-    """Return the newest checkpoint's index, if it is whole."""
-    for name in reversed([name for name in folder.children() if name.endswith(".json")]):
-        with contextlib.suppress(OSError, ValueError, KeyError, TypeError):
-            index = json.loads((folder / name).read())
-            if digest(index["content"]) == index["sha256"]:
-                return index["content"]
-    return None
+@dataclass(frozen=True)
+class CheckpointFolder:
+    """Where one job files its checkpoints, beside those of other jobs, which may be the same job run at once."""
 
+    root: Location
+    identity: str
+    job: str = field(default_factory=owners.owned_name)
 
-def remove_abandoned(root: Location) -> None:
-    """Delete the checkpoints of jobs that failed a week ago, and that nobody has run since."""
-    for job in root.children():
-        if re.fullmatch("checkpoint-[0-9a-f]{32}", job):
-            names = (root / job).children()
-            if names and names[-1] < f"{time.time_ns() - ABANDONED_SECONDS * 10**9:020d}":
-                (root / job).remove()
+    def _all(self) -> list[re.Match[str]]:
+        return list(filter(None, map(NAME.fullmatch, self.root.children())))
+
+    def fresh_name(self) -> str:
+        """Name a new checkpoint."""
+        return f"checkpoint-{self.identity}-{time.time_ns():020d}-{self.job}"
+
+    def latest(self) -> dict[str, Any] | None:
+        """Return the index of the newest whole checkpoint of this solve, whoever saved it."""
+        for name in reversed([name[0] for name in self._all() if name["identity"] == self.identity]):
+            with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
+                index = json.loads((self.root / name / "index.json").read())
+                if digest(index["content"]) == index["sha256"]:
+                    return index["content"]
+        return None
+
+    def clear(self) -> None:
+        """After a solve, delete its checkpoints but for those still being written, and any that are a week old."""
+        for name in self._all():
+            ended = name["job"] == self.job or owners.is_orphan(name["job"])
+            same = name["identity"] == self.identity and (ended or (self.root / name[0] / "index.json").exists())
+            if same or int(name["time"]) < time.time_ns() - owners.ABANDONED_SECONDS * 10**9:
+                (self.root / name[0]).remove()
 
 
 class Checkpoints:
     """The resumable loops of one rank."""
 
-    def __init__(self, rank: "Rank", folder: Location, every: float) -> None:
+    def __init__(self, rank: "Rank", folder: CheckpointFolder, every: float) -> None:
         self._rank, self._folder, self._every = rank, folder, every
         self._stack = [_Frame("")]
         self._saved: dict[str, Any] = {}
@@ -140,6 +160,7 @@ class Checkpoints:
                     "columns": value.columns,
                     "dtype": value.dtype.name,
                     "hot": value.hot,
+                    "lasting": value.lasting,
                 }
             if isinstance(value, np.ndarray | np.generic):
                 return {"array": value.tolist(), "dtype": value.dtype.name, "shape": value.shape}
@@ -151,9 +172,9 @@ class Checkpoints:
         for frame in self._stack:
             states.update(frame.remembered)
         encoded = {path: encode(vars(state)) for path, state in states.items()}
-        name = rank.comm.gather(f"{time.time_ns():020d}-{secrets.token_hex(4)}")[0]
+        name = rank.comm.gather(self._folder.fresh_name())[0]
         file, places, offset = f"{name}/{rank.comm.rank}", {}, 0
-        with (self._folder / file).open("wb") as out:
+        with (self._folder.root / file).writing() as out:
             for number, vector in enumerate(vectors):
                 for i, p in enumerate(rank.shard.parts):
                     rank.monitor.check()
@@ -164,6 +185,7 @@ class Checkpoints:
         files = {key: place for places_of_rank in rank.comm.gather(places) for key, place in places_of_rank.items()}
         if rank.comm.rank == 0:
             content = {
+                "name": name,
                 "width": rank.width,
                 "states": encoded,
                 "files": files,
@@ -171,21 +193,20 @@ class Checkpoints:
                 "trace": rank.trace,
             }
             content = json.loads(json.dumps(content))
-            (self._folder / f"{name}.json").write(json.dumps({"content": content, "sha256": digest(content)}).encode())
-            for older in self._folder.children():
-                if self._previous and older.removesuffix(".json") <= self._previous:
-                    (self._folder / older).remove()
+            index = {"content": content, "sha256": digest(content)}
+            (self._folder.root / name / "index.json").write(json.dumps(index).encode())
+            if self._previous:
+                (self._folder.root / self._previous).remove()
         self._previous, self._last, rank.due = name, time.monotonic(), False
         self.count += 1
 
     def _read(self, place: list[Any]) -> bytes:
         file, offset, size, checksum = place
-        with (self._folder / file).open(cache_type="none") as stream:
+        with contextlib.suppress(FileNotFoundError), (self._folder.root / file).open(buffered=False) as stream:
             stream.seek(offset)
-            data = stream.read(size)
-        if len(data) != size or crc32(data) != checksum:
-            raise OSError(f"{self._folder / file} is damaged")
-        return data
+            if len(data := stream.read(size)) == size and crc32(data) == checksum:
+                return data
+        raise CheckpointLostError(f"{self._folder.root / file} is damaged or gone")
 
     def resume(self, index: dict[str, Any] | None) -> None:
         """Take up a checkpoint if every rank finds its part whole. Otherwise the solve starts afresh."""
@@ -197,11 +218,11 @@ class Checkpoints:
                 if int(key.split(".")[1]) in rank.shard.parts:
                     self._read(place)
             whole = True
-        except OSError:
+        except CheckpointLostError:
             whole = False
         if all(rank.comm.gather(whole)):
             self._saved, self._files, self.resumed = dict(index["states"]), index["files"], True
-            self._previous = next(iter(self._files.values()), ["0"])[0].split("/")[0]
+            self._previous = index["name"]
             rank.passes, rank.trace = index["passes"], {name: list(trace) for name, trace in index["trace"].items()}
 
     def _decode(self, value: Any) -> Any:
@@ -213,7 +234,7 @@ class Checkpoints:
             return {key: self._decode(item) for key, item in value["dict"].items()}
         if "array" in value:
             return np.array(value["array"], value["dtype"]).reshape(value["shape"])[()]
-        vector = self._rank.vector(value["columns"], value["dtype"], value["hot"])
+        vector = self._rank.vector(value["columns"], value["dtype"], value["hot"], value["lasting"])
         for i, p in enumerate(self._rank.shard.parts):
             data = self._read(self._files[f"{value['vector']}.{p}"])
             vector[i][:] = np.frombuffer(data, vector.dtype).reshape(-1, vector.columns)

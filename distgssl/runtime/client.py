@@ -4,7 +4,6 @@ import concurrent.futures
 import contextlib
 import contextvars
 import copy
-import logging
 import sys
 import threading
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +15,8 @@ from distgssl.base.location import PathLike
 from distgssl.base.monitor import Monitor, Progress, active_monitor
 from distgssl.runtime import shard
 from distgssl.runtime.engine import Engine
-from distgssl.runtime.settings import Settings, machine_threads
+from distgssl.runtime.machine import machine_threads
+from distgssl.runtime.settings import Settings
 
 T = TypeVar("T")
 _connected: list["Client"] = []
@@ -171,31 +171,15 @@ def _open(scheduler: Any, workers: int | None, tls: tuple[Any, ...], settings: S
         raise InputError("pass --workers to start a cluster or --scheduler to use one, not both")
     if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 1024):
         raise InputError(f"--workers {workers}: give a whole number from 1 to 1024")
-    import dask
     import distributed
+
+    from distgssl.runtime.local_cluster import start_workers
 
     if isinstance(scheduler, distributed.Client):
         return Client(settings, scheduler, isinstance(scheduler.cluster, distributed.LocalCluster))
     with contextlib.ExitStack() as cleanup:
         if workers is not None:
-            # A worker's allocator may keep freed memory, as this process's does; sampling stacks costs the GIL.
-            tuning = {
-                "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": None,
-                "distributed.worker.profile.enabled": False,
-            }
-            with dask.config.set(tuning):
-                cluster = distributed.LocalCluster(
-                    n_workers=workers,
-                    threads_per_worker=settings.threads or max(1, machine_threads() // workers),
-                    host="127.0.0.1",
-                    dashboard_address=None,
-                    worker_dashboard_address="127.0.0.1:0",
-                    scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-                    memory_limit=0,  # ranks keep to their own budget, and Dask could not spill them
-                    local_directory=Engine(settings).scratch.path if settings.scratch else None,
-                    silence_logs=logging.CRITICAL,
-                )
-            scheduler = cleanup.enter_context(cluster)
+            scheduler = cleanup.enter_context(start_workers(workers, settings))
         try:
             security = None
             if any(tls):

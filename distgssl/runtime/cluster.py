@@ -3,11 +3,12 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import itertools
 import pickle
 import secrets
 import time
 import weakref
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -15,17 +16,19 @@ import cloudpickle
 import dask
 from distributed import KilledWorker
 
+from distgssl.base.disk import TEMPORARY
 from distgssl.base.errors import CancelledError, ClusterError, InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import monitor, warn
 from distgssl.base.version import __version__
-from distgssl.base.workspace import PREFIX
-from distgssl.runtime import peers, worker
+from distgssl.runtime import peers, shard, worker
+from distgssl.runtime.columns import Columns
 from distgssl.runtime.comm import PeerLostError
 from distgssl.runtime.engine import Engine, EngineTasks
+from distgssl.runtime.machine import LIBRARIES
 from distgssl.runtime.plan import Host
-from distgssl.runtime.settings import LIBRARIES, SHARE, Settings
-from distgssl.runtime.work import Columns, Launch
+from distgssl.runtime.settings import SHARE, Settings
+from distgssl.runtime.work import Launch
 
 T = TypeVar("T")
 RETRIES = 3
@@ -33,12 +36,26 @@ POLL_SECONDS = 0.25
 WORKER_OVERHEAD = LIBRARIES + 50 * 10**6
 WORK_DIR = ".distgssl-work"
 GONE = "lost the Dask scheduler; start it and run the same command again to resume"
+EMPTY = "the cluster has no workers; start some, or raise --worker-timeout to wait for them, and run this again"
+PAUSED = "Dask has paused every worker, as it does at 80% of their memory; free some, and run this again"
 _checked: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 _progress: weakref.WeakKeyDictionary[Any, dict[str, Any]] = weakref.WeakKeyDictionary()
 
 
 class _WorkerLostError(Exception):
     """A worker left while the driver waited."""
+
+
+class _Clock:
+    """Seconds for which this process has been watching. Time spent stopped, by Ctrl-Z or sleep, counts for little."""
+
+    def __init__(self) -> None:
+        self._last, self._watched = time.monotonic(), 0.0
+
+    def __call__(self) -> float:
+        step, self._last = time.monotonic() - self._last, time.monotonic()
+        self._watched += min(step, 4 * POLL_SECONDS)
+        return self._watched
 
 
 class ClusterEngine(Engine):
@@ -50,13 +67,15 @@ class ClusterEngine(Engine):
         super().__init__(settings)
         self.client, self._own = client, own
         self._beats: dict[str, tuple[float, float]] = {}
-        self._looked = 0.0
+        """Each usable worker's last heartbeat, and when that was first seen here."""
+        self._paused: set[str] = set()
+        self._clock, self._looked = _Clock(), 0.0
 
     def work_root(self, near: Location | None = None) -> Location:
         """Return the shared folder: by default beside the store, or else in the current folder."""
         if self._own or self.settings.work_dir is not None:
             return super().work_root(near)
-        while near is not None and PREFIX in near.url:  # a temporary store is already in it
+        while near is not None and TEMPORARY in near.url:  # a temporary store is already in it
             near = near.parent
         if near is not None and near.name == WORK_DIR:
             return near
@@ -74,36 +93,49 @@ class ClusterEngine(Engine):
             raise ClusterError(GONE)
         return asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
 
-    def _look(self) -> bool:
-        """Update the list of workers, dropping any that fell silent. Says whether one left."""
-        now, timeout = time.monotonic(), self.settings.worker_timeout
+    def _from_scheduler(self, call: Callable[[], Awaitable[T]]) -> T:
+        pending, started = self._start(call), self._clock()
         try:
-            beats = self._start(lambda: peers.heartbeats(self.client)).result(timeout)
-            known = {address: self._beats.get(address, (None, now)) for address in beats}
-            known = {a: known[a] if known[a][0] == beats[a] else (beats[a], now) for a in beats}
-            for address in [address for address, (_, since) in known.items() if now - since > timeout]:
-                warn(f"the worker {address} has been silent for {timeout:g} seconds, and was dropped")
-                self._start(lambda: peers.drop_worker(self.client, address)).result(timeout)
-                del known[address]
+            while not concurrent.futures.wait([pending], POLL_SECONDS).done:
+                if self._clock() - started > self.settings.worker_timeout:
+                    raise ClusterError(GONE)
+            return pending.result()
         except (OSError, concurrent.futures.CancelledError, AttributeError):
             raise ClusterError(GONE) from None
+
+    def _look(self) -> bool:
+        """Update the list of usable workers, dropping any that fell silent. Says whether one left it.
+
+        A worker that Dask has paused starts no task, so it leaves the list once it has none running.
+        """
+        states = self._from_scheduler(lambda: peers.worker_states(self.client))
+        now, timeout, known = self._clock(), self.settings.worker_timeout, {}
+        self._paused = {address for address, state in states.items() if state.paused}
+        for address, state in states.items():
+            beat, since = self._beats.get(address, (None, now))
+            since = since if beat == state.last_seen else now
+            if now - since > timeout:
+                warn(f"the worker {address} has been silent for {timeout:g} seconds, and was dropped")
+                self._from_scheduler(lambda: peers.drop_worker(self.client, address))
+            elif state.busy or not state.paused:
+                known[address] = (state.last_seen, since)
         lost = bool(self._beats.keys() - known.keys())
-        self._beats, self._looked = known, now  # type: ignore[assignment]
+        self._beats, self._looked = known, now
         return lost
 
     def _wait(self, call: Callable[[], Awaitable[T]], tick: Callable[[], None] | None = None) -> T:
         """Wait for a call, which may hang on a frozen worker, until it ends or a worker leaves."""
-        pending, empty_since = self._start(call), time.monotonic()
+        pending, empty_since = self._start(call), self._clock()
         try:
             while not concurrent.futures.wait([pending], POLL_SECONDS).done:
                 monitor().check()
                 if tick:
                     tick()
-                if time.monotonic() - self._looked >= 2 * POLL_SECONDS and self._look():
+                if self._clock() - self._looked >= 2 * POLL_SECONDS and self._look():
                     raise _WorkerLostError
-                empty_since = time.monotonic() if self._beats else empty_since
-                if time.monotonic() - empty_since > self.settings.worker_timeout:
-                    raise ClusterError("the cluster has no workers; start some and run the same command again")
+                empty_since = self._clock() if self._beats else empty_since
+                if self._clock() - empty_since > self.settings.worker_timeout:
+                    raise ClusterError(PAUSED if self._paused else EMPTY)
             return pending.result()
         except KilledWorker:
             raise ClusterError(
@@ -122,11 +154,11 @@ class ClusterEngine(Engine):
                 loop = self.client.loop.asyncio_loop
                 loop.call_soon_threadsafe(loop.call_later, 30, pending.cancel)
 
-    def _persist(self, call: Callable[[], Awaitable[T]]) -> T:
+    def _persist(self, call: Callable[[], Awaitable[T]], tick: Callable[[], None] | None = None) -> T:
         """Wait for a call that can simply be made again when a worker leaves."""
         for _ in range(RETRIES + len(self._beats) + 1):
             with contextlib.suppress(_WorkerLostError):
-                return self._wait(call)
+                return self._wait(call, tick)
         raise ClusterError("the cluster keeps losing workers; run the same command again when it is steady")
 
     def _ask(self, function: Callable[..., T], *args: Any, only: list[str] | None = None) -> dict[str, T]:
@@ -142,6 +174,19 @@ class ClusterEngine(Engine):
                 raise InputError(f"the worker {address} cannot run distgssl: {answer!r}")
         return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
 
+    def _summon(self) -> None:
+        """Wait for a worker that takes tasks. An adaptive cluster starts one only when it sees a task."""
+        self._look()
+        while not self._beats.keys() - self._paused:
+            if self._paused:  # blocks kept from an earlier job may be what filled them
+                self._start(lambda: self.client.run(shard.forget, workers=list(self._paused), on_error="ignore"))
+            waiting = self.client.submit(int, key=f"distgssl-summon-{secrets.token_hex(8)}")
+            try:
+                self._persist(lambda: self.client.gather(waiting, asynchronous=True))
+            finally:
+                waiting.release()
+            self._look()
+
     def hosts(self) -> list[Host]:
         """Check the workers' versions, and return what each offers now."""
 
@@ -150,10 +195,7 @@ class ClusterEngine(Engine):
 
             return importlib.import_module("distgssl").__version__ if importlib.util.find_spec("distgssl") else "none"
 
-        self._look()
-        if not self._beats:
-            self._persist(lambda: self.client.wait_for_workers(1))
-            self._look()
+        self._summon()
         checked = _checked.setdefault(self.client, set())
         if new := list(self._beats.keys() - checked):
             for address, found in self._ask(version, only=new).items():
@@ -162,14 +204,18 @@ class ClusterEngine(Engine):
                         f"the worker {address} has distgssl version {found}, and this client {__version__}"
                     )
                 checked.add(address)
-        described = self._ask(worker.describe, only=list(checked))
+        described = self._ask(worker.describe, only=list(checked - self._paused))
         neighbours = Counter(address.rpartition(":")[0] for address in described)
         hosts = []
         for address, has in sorted(described.items()):
             whole = int(SHARE * (has["limit"] or has["free"] / neighbours[address.rpartition(":")[0]]))
+            if self.settings.budget and not has["limit"]:
+                whole = int(0.9 * has["most"])
             # Beside another job, take what it leaves, or at least the margin under Dask's own limit.
-            budget = self.settings.budget or max(whole - has["reserved"], WORKER_OVERHEAD + whole // 4)
-            hosts.append(Host(budget, WORKER_OVERHEAD, self.settings.threads or has["threads"], address))
+            room = max(whole - has["reserved"], min(whole, WORKER_OVERHEAD + whole // 8))
+            budget = min(room, self.settings.budget or room)
+            cap = "all that its memory limit and other jobs leave" if budget == room else ""
+            hosts.append(Host(budget, WORKER_OVERHEAD, self.settings.threads or has["threads"], address, cap))
         if not hosts:
             raise ClusterError("no worker answers; check that they run, and that the scheduler can reach them")
         return hosts
@@ -191,38 +237,42 @@ class ClusterEngine(Engine):
         """Run tasks on the workers, `window` at a time. Dask repeats those of a worker that is lost."""
         client, name = self.client, f"distgssl-{stage.replace(' ', '-')}-{secrets.token_hex(8)}"
         monitor().update(stage)
-        common = client.submit(pickle.loads, pickle.dumps(shared), key=f"{name}-shared")
-        futures: deque[Any] = deque()
-        submitted = 0
+        common, tries = client.submit(pickle.loads, pickle.dumps(shared), key=f"{name}-shared"), itertools.count()
+        futures: dict[int, Any] = {}
+
+        def submit(i: int) -> None:
+            arguments = pickle.dumps(items[i], 5), function, common, tasks.concurrency, tasks.cache_limit
+            futures[i] = client.submit(worker.run_task, *arguments, key=(name, i, next(tries)), priority=-i)
+
+        def gather(i: int) -> Awaitable[bytes]:
+            return client.gather(futures[i], asynchronous=True)
+
+        def move_off_paused() -> None:
+            if idle := list(self._paused - self._beats.keys()):
+                queued = self._from_scheduler(lambda: client.processing(idle))
+                for key in [key for keys in queued.values() for key in keys if key[0] == name and key[1] in futures]:
+                    futures[key[1]].release()
+                    submit(key[1])
+
         try:
             for done in range(len(items)):
-                while submitted < min(len(items), done + min(window, 64 * tasks.slots)):
-                    arguments = (
-                        pickle.dumps(items[submitted], 5),
-                        function,
-                        common,
-                        tasks.concurrency,
-                        tasks.cache_limit,
-                    )
-                    futures.append(
-                        client.submit(worker.run_task, *arguments, key=(name, submitted), priority=-submitted)
-                    )
-                    submitted += 1
-                answer = self._persist(lambda: client.gather(futures[0], asynchronous=True))
-                futures.popleft().release()
+                for i in range(done + len(futures), min(len(items), done + min(window, 64 * tasks.slots))):
+                    submit(i)
+                answer = self._persist(lambda: gather(done), move_off_paused)
+                futures.pop(done).release()
                 monitor().update(stage, (done + 1) / len(items))
                 yield pickle.loads(answer)
         finally:
-            for future in [*futures, common]:
+            for future in [*futures.values(), common]:
                 future.release()
 
-    def run(self, launch: Callable[[int], Launch]) -> tuple[dict[str, Any], Columns]:
+    def run(self, launch: Callable[[], Launch]) -> tuple[dict[str, Any], Columns]:
         """Run one rank on each worker, and after a loss again on those that remain, from the last checkpoint."""
         if self.client not in _progress:
             heard = _progress[self.client] = {}
             self.client.subscribe_topic(self._topic, lambda event: heard.update({event[1][0]: event[1][1:]}))
         for attempt in range(RETRIES + 1):
-            current = launch(attempt)
+            current = launch()
             try:
                 outcomes = self._attempt(current)
             except (_WorkerLostError, PeerLostError):
@@ -231,7 +281,7 @@ class ClusterEngine(Engine):
                 continue
             report = outcomes[0][0]
             report["run"].update(plan=current.plan.describe(), recoveries=attempt)
-            return report, Columns({p: part for _, own in outcomes for p, part in own.parts.items()}, current.results)
+            return report, Columns({p: part for _, own in outcomes for p, part in own.parts.items()})
         raise ClusterError(f"workers were lost {RETRIES + 1} times; run the same command again to resume")
 
     @property

@@ -2,7 +2,6 @@
 
 import contextlib
 import itertools
-import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -16,19 +15,13 @@ from distgssl.base.sizes import GB, MB
 from distgssl.base.workspace import Workspace, default_scratch
 from distgssl.kernels import jit
 from distgssl.runtime import shard
-from distgssl.runtime.checkpoint import latest, remove_abandoned
+from distgssl.runtime.checkpoint import CheckpointFolder, CheckpointLostError
+from distgssl.runtime.columns import Columns
 from distgssl.runtime.comm import Comm
+from distgssl.runtime.machine import LIBRARIES, machine_memory, machine_threads, memory_limit, release_freed, resident
 from distgssl.runtime.plan import Host, Plan, make_plan
-from distgssl.runtime.settings import (
-    LIBRARIES,
-    SHARE,
-    Settings,
-    machine_memory,
-    machine_threads,
-    release_freed,
-    resident,
-)
-from distgssl.runtime.work import Columns, Launch, Work, run_rank
+from distgssl.runtime.settings import SHARE, Settings
+from distgssl.runtime.work import Launch, Work, run_rank
 from distgssl.store.arrays import GROUP
 
 T = TypeVar("T")
@@ -51,6 +44,11 @@ class EngineTasks:
     def slots(self) -> int:
         """How many run at once."""
         return self.processes * self.concurrency
+
+    @property
+    def most(self) -> int:
+        """Bytes that one may use if it runs alone."""
+        return self.host.usable
 
     @property
     def cache_limit(self) -> int:
@@ -135,7 +133,9 @@ class Engine:
         settings = self.settings
         overhead = LIBRARIES if settings.whole_process else max(0, LIBRARIES - resident())
         budget = settings.budget or int(SHARE * (machine_memory() + shard.idle_bytes())) + overhead
-        return [Host(budget, overhead, settings.threads or machine_threads())]
+        limit = int(0.9 * memory_limit())
+        cap = "nearly all that the machine, container or SLURM job allows" if budget > limit else ""
+        return [Host(min(budget, limit), overhead, settings.threads or machine_threads(), cap=cap)]
 
     def check_visible(self, *files: Location) -> None:
         """Refuse the job unless every worker can see these files."""
@@ -189,8 +189,7 @@ class Engine:
 
     def solve(self, work: Work, result_bytes: int = 16) -> Outcome:
         """Run a solve whose result takes `result_bytes` for each node, resuming it if it left a checkpoint."""
-        root = self.work_root(work.snapshot.location)
-        checkpoints = root / f"checkpoint-{work.identity}"
+        checkpoints = CheckpointFolder(self.work_root(work.snapshot.location), work.identity)
         plan = self.plan(work)
         small = self.in_process and work.snapshot.nodes * result_bytes <= plan.shares[0].host.usable // 8
         workspace = None if small else self.workspace(work.snapshot.location)
@@ -198,25 +197,25 @@ class Engine:
             if workspace:
                 failure.callback(workspace.close)
             self.check_visible(work.snapshot.location / "zarr.json")
-            job = secrets.token_hex(8)
+            attempts = itertools.count()
 
-            def launch(attempt: int) -> Launch:
-                resume = latest(checkpoints)
+            def launch(resuming: bool) -> Launch:
+                attempt, resume = next(attempts), checkpoints.latest() if resuming else None
                 fitted = self.plan(work, resume["width"] if resume else None) if resume or attempt else plan
-                results = workspace.location if workspace else None
-                return Launch(
-                    work, fitted, f"{job}.{attempt}", checkpoints, self.settings.checkpoint_every, resume, results
-                )
+                results, every = workspace.location if workspace else None, self.settings.checkpoint_every
+                return Launch(work, fitted, f"{checkpoints.job}.{attempt}", checkpoints, every, resume, results)
 
-            report, columns = self.run(launch)
+            try:
+                report, columns = self.run(partial(launch, True))
+            except CheckpointLostError:  # it was the same job's, which is running too and has moved on
+                report, columns = self.run(partial(launch, False))
+            checkpoints.clear()
             failure.pop_all()
-        checkpoints.remove()
-        remove_abandoned(root)
         return Outcome(report, columns, workspace)
 
-    def run(self, launch: Callable[[int], Launch]) -> tuple[dict[str, Any], Columns]:
+    def run(self, launch: Callable[[], Launch]) -> tuple[dict[str, Any], Columns]:
         """Run the one rank here."""
-        first = launch(0)
+        first = launch()
         report, columns = run_rank(first, Comm(), self.scratch, monitor())
         report["run"].update(plan=first.plan.describe(), recoveries=0)
         return report, columns

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from distgssl.base.errors import InputError
 from distgssl.kernels import dense, sparse, sweeps, symmetric
 from distgssl.kernels.lanes import width
 from distgssl.kernels.shuffle import shrink
@@ -38,6 +39,8 @@ class Matrix:
     """W (``out``), its transpose (``in``), or max(W, Wᵀ) with or without the self-loops (``both``, ``links``)."""
 
     def __init__(self, rank: Rank, name: str) -> None:
+        if name not in ("out", "in", "both", "links"):
+            raise InputError(f"there is no matrix {name!r}: W is 'out', its transpose 'in', and their maximum 'both'")
         self.rank = rank
         loopless = not any(part.self_loops for part in rank.graph.partitions)
         name = "both" if name == "links" and loopless else name
@@ -228,7 +231,7 @@ class Split:
                 symmetric.backward(*part[:3], t, width(t))
             return [dense.column_sums(t, v) for v in vs]
 
-        sums: Any = (rank.sum if pairs else rank.each)(first_half, self._parts, p, t, *(v for _, v in pairs))
+        sums: Any = (rank.sum if pairs else rank.answers)(first_half, self._parts, p, t, *(v for _, v in pairs))
         t.exchange()
 
         def second_half(part: Any, own: Array, p: Array, q: Array, *us: Array) -> Array:

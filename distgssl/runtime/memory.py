@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
@@ -61,33 +62,44 @@ class Computed(Parted):
         return self._make(i)
 
 
+class ScratchFile:
+    """A file without a name, which the system removes however the process ends. It is opened when first needed."""
+
+    def __init__(self, folder: str) -> None:
+        self._folder, self._end, self.lock = folder, 0, threading.Lock()
+
+    @cached_property
+    def file(self) -> IO[bytes]:
+        """The open file. Hold `lock` to write."""
+        os.makedirs(self._folder, exist_ok=True)
+        file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
+        weakref.finalize(self, file.close)
+        return file
+
+    def extend(self, size: int) -> int:
+        """Return where `size` more bytes start. Hold `lock`."""
+        self._end += size
+        return self._end - size
+
+
 class Shelf(Parted):
     """Some arrays for each partition. Those on disk are mapped while in use, so they are resident only then."""
 
-    def __init__(self, scratch: str, count: int) -> None:
-        self._scratch = scratch
+    def __init__(self, scratch: ScratchFile, count: int) -> None:
+        self._scratch, self._lock = scratch, scratch.lock
         self._held: list[tuple[Array | None, ...] | None] = [None] * count
         self._places: dict[int, tuple[int, int, list[tuple[int, Any, tuple[int, ...]] | None]]] = {}
-        self._file: IO[bytes] | None = None
-        self._end = 0
-        self._lock = threading.Lock()
 
     def _place(self, i: int, shapes: Sequence[tuple[Any, tuple[int, ...]] | None]) -> tuple[IO[bytes], int, int]:
         """Claim room in the file. Call with the lock held."""
-        if self._file is None:
-            os.makedirs(self._scratch, exist_ok=True)
-            # The file has no name, so the system removes it however the process ends.
-            self._file = tempfile.TemporaryFile(dir=self._scratch)  # noqa: SIM115
-            weakref.finalize(self, self._file.close)
         layout: list[tuple[int, Any, tuple[int, ...]] | None] = []
         size = 0
         for shape in shapes:
             layout.append(shape and (size, *shape))
             size += -(-np.dtype(shape[0]).itemsize * int(np.prod(shape[1])) // LINE) * LINE if shape else 0
         size = (size // mmap.ALLOCATIONGRANULARITY + 1) * mmap.ALLOCATIONGRANULARITY
-        self._places[i] = (self._end, size, layout)
-        self._end += size
-        return self._file, self._end - size, size
+        self._places[i] = (start := self._scratch.extend(size), size, layout)
+        return self._scratch.file, start, size
 
     def put(self, i: int, arrays: Sequence[Array | None], account: Account) -> None:
         """Keep a partition's arrays."""
@@ -122,11 +134,10 @@ class Shelf(Parted):
     def __getitem__(self, i: int) -> tuple[Array | None, ...]:
         if (held := self._held[i]) is not None:
             return held
-        assert self._file is not None
         start, size, layout = self._places[i]
         if hasattr(os, "posix_fadvise") and (later := self._places.get(i + READ_AHEAD)):
-            os.posix_fadvise(self._file.fileno(), later[0], later[1], os.POSIX_FADV_WILLNEED)
-        window = mmap.mmap(self._file.fileno(), size, offset=start)
+            os.posix_fadvise(self._scratch.file.fileno(), later[0], later[1], os.POSIX_FADV_WILLNEED)
+        window = mmap.mmap(self._scratch.file.fileno(), size, offset=start)
         return tuple(place and np.ndarray(place[2], place[1], window, place[0]) for place in layout)  # type: ignore[misc]
 
 
@@ -134,12 +145,12 @@ class Vector(Parted):
     """A thin matrix with a row for each node. A rank holds the rows of its own partitions, at first all zero."""
 
     def __init__(
-        self, bounds: Array, columns: int, dtype: DTypeLike, accounts: Sequence[Account], scratch: str
+        self, bounds: Array, columns: int, dtype: DTypeLike, accounts: Sequence[Account], scratch: ScratchFile
     ) -> None:
         self.columns = columns
         self.dtype: np.dtype[Any] = np.dtype(dtype)
         self.nbytes = int(bounds[-1]) * columns * self.dtype.itemsize
-        self.hot = len(accounts) > 1
+        self.hot, self.lasting = len(accounts) > 1, False
         self._shelf: Shelf | None = None
         if any(account.charge(self.nbytes, self) for account in accounts):
             whole = aligned_zeros(self.nbytes).view(self.dtype).reshape(-1, columns)

@@ -13,7 +13,7 @@ import queue
 import socket
 from collections import defaultdict
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import distributed
 import numpy as np
@@ -180,7 +180,21 @@ async def drop_worker(client: Any, address: str) -> None:
     await client.scheduler.unregister(address=address, stimulus_id=f"distgssl-frozen-{address}")
 
 
-async def heartbeats(client: Any) -> dict[str, float]:
-    """Return when the scheduler last heard from each worker, by its own clock."""
-    workers = (await client.scheduler.identity(n_workers=-1))["workers"]
-    return {address: worker["last_seen"] for address, worker in workers.items()}
+class WorkerState(NamedTuple):
+    """What the scheduler knows of a worker."""
+
+    last_seen: float
+    """By the scheduler's own clock."""
+    paused: bool
+    """It starts no task: its memory is nearly full, or it is retiring."""
+    busy: bool
+
+
+async def worker_states(client: Any) -> dict[str, WorkerState]:
+    """Ask the scheduler about every worker."""
+    states = {}
+    for address, worker in (await client.scheduler.identity(n_workers=-1))["workers"].items():
+        tasks = worker["metrics"].get("task_counts", {})
+        busy = bool(tasks.get("executing") or tasks.get("long-running"))
+        states[address] = WorkerState(worker["last_seen"], worker["status"] not in ("running", "init"), busy)
+    return states

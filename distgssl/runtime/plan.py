@@ -53,6 +53,8 @@ class Host:
     """The part of the budget that the interpreter and libraries take."""
     threads: int
     address: str = ""
+    cap: str = ""
+    """Why the budget is less than the user allowed."""
 
     @property
     def usable(self) -> int:
@@ -63,7 +65,8 @@ class Host:
         """Return the error for a job that needs `size` usable bytes."""
         need = format_size(-(-(size + self.overhead + SLACK) // (10 * MB)) * 10 * MB + 10 * MB)
         where = f" on the worker {self.address}" if self.address else ""
-        return ResourceError(f"{purpose} needs --memory {need}, and the budget{where} is {format_size(self.budget)}")
+        budget = format_size(self.budget) + (f", which is {self.cap}" if self.cap else "")
+        return ResourceError(f"{purpose} needs --memory {need}, and the budget{where} is {budget}")
 
 
 @dataclass(frozen=True)

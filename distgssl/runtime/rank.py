@@ -13,7 +13,7 @@ from distgssl.base.monitor import Monitor
 from distgssl.kernels.dense import pick_rows
 from distgssl.runtime.checkpoint import Checkpoints
 from distgssl.runtime.comm import Comm, total
-from distgssl.runtime.memory import Account, Computed, Parted, Shelf, Vector, aligned_zeros
+from distgssl.runtime.memory import Account, Computed, Parted, ScratchFile, Shelf, Vector, aligned_zeros
 from distgssl.runtime.plan import Plan
 from distgssl.runtime.shard import Shard
 from distgssl.store.snapshot import Snapshot
@@ -68,6 +68,9 @@ class Rank:
         """Each solver's residuals, iteration by iteration."""
         self.checkpoints: Checkpoints
         self.due = False
+        self.batch = (0, 1)
+        """Which batch of columns is being solved, and of how many."""
+        self._lasting = ScratchFile(scratch)
         self._pool = ThreadPoolExecutor(self.share.threads, "distgssl")
 
     def prepare(self) -> None:
@@ -91,8 +94,16 @@ class Rank:
         self._pool.shutdown(cancel_futures=True)
         vars(self).clear()
 
-    def each(self, function: Callable[..., T], *args: Any) -> list[T]:
+    def each(self, function: Callable[..., object], *args: Any) -> None:
         """Call `function` for each own partition, on threads, with that partition's piece of every `Parted`."""
+
+        def call(*pieces: Any) -> None:
+            function(*pieces)  # what it returns may be mapped rows, which must not stay resident
+
+        self.answers(call, *args)
+
+    def answers(self, function: Callable[..., T], *args: Any) -> list[T]:
+        """Do the same, and return what each call returned."""
         results: list[Any] = [None] * self.count
         turn = itertools.count()
         failed: list[BaseException] = []
@@ -114,7 +125,7 @@ class Rank:
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return the answers of `each` for all the graph's partitions, in order."""
-        answers = self.comm.gather((self.each(function, *args), self.checkpoints.is_due()))
+        answers = self.comm.gather((self.answers(function, *args), self.checkpoints.is_due()))
         self.due = answers[0][1]  # the first rank's clock decides for all
         return [answer for answers_of_rank, _ in answers for answer in answers_of_rank]
 
@@ -126,10 +137,32 @@ class Rank:
         """Take the greatest over all partitions, element by element."""
         return np.max(self.collect(function, *args), axis=0)
 
-    def vector(self, columns: int = 1, dtype: DTypeLike = np.float64, hot: bool = False) -> Vector:
-        """Return zeros. A `hot` vector is touched in every iteration, and so is the last to go to disk."""
-        accounts = [self._hot, self._warm] if hot else [self._warm]
-        return Vector(self.bounds - self.bounds[0], columns, dtype, accounts, self.scratch)
+    def vector(
+        self, columns: int = 1, dtype: DTypeLike = np.float64, hot: bool = False, lasting: bool = False
+    ) -> Vector:
+        """Return zeros. A `hot` vector is touched in every iteration, and so is the last to go to disk.
+
+        The `lasting` ones, of which there may be one for each class, share a file that is freed only at the end.
+        """
+        accounts, file = [self._hot, self._warm] if hot else [self._warm], ScratchFile(self.scratch)
+        vector = Vector(self.bounds - self.bounds[0], columns, dtype, accounts, self._lasting if lasting else file)
+        vector.lasting = lasting
+        return vector
+
+    def set_aside(self, vector: Vector) -> Vector:
+        """Return a vector as one that lasts."""
+        if vector.in_memory:
+            vector.lasting = True
+            return vector
+        lasting = self.vector(vector.columns, vector.dtype, lasting=True)
+        self.each(np.copyto, lasting, vector)
+        return lasting
+
+    def temporary(self, length: int, in_memory: bool) -> Computed:
+        """Return integers, all zero, as the only piece. On disk, each look at it maps it anew."""
+        file = ScratchFile(self.scratch)
+        vector = Vector(np.array([0, length]), 1, np.int64, [Account(8 * length * in_memory)], file)
+        return Computed(lambda _: vector[0].ravel())
 
     def map(self, function: Callable[..., Array], *args: Any, hot: bool = False) -> Vector:
         """Return the vector whose rows `function` computes from each partition's pieces of `args`."""
@@ -176,7 +209,7 @@ class Rank:
 
     def shelf(self) -> Shelf:
         """Return an empty shelf for the blocks of a matrix."""
-        return Shelf(self.scratch, self.count)
+        return Shelf(ScratchFile(self.scratch), self.count)
 
     def blocks(self, side: str) -> Shelf:
         """Return the rows of W (``out``) or of its transpose (``in``)."""
@@ -217,7 +250,11 @@ class Rank:
         trace = self.trace.setdefault(stage, [])
         trace.append(float(residual))
         done = np.log(start / max(residual, tol)) / np.log(start / tol) if start > tol else 1.0
-        self.monitor.update(stage, done, f"iteration {len(trace)}, residual {residual:.1e}")
+        self.monitor.update(
+            stage,
+            (self.batch[0] + np.clip(done, 0, 1)) / self.batch[1],
+            f"iteration {len(trace)}, residual {residual:.1e}",
+        )
 
 
 def within(nodes: Array, span: range) -> slice:

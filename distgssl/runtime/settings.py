@@ -1,26 +1,16 @@
 """Where and within what limits a job runs."""
 
-import contextlib
-import ctypes
-import math
 import os
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-
-import psutil
-import pyarrow as pa
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location, PathLike
-from distgssl.base.sizes import MB, parse_size
+from distgssl.base.sizes import parse_size
 
 SHARE = 0.7
 """How much of a machine's free memory, or a worker's limit, a job takes by default. Dask pauses at 0.8."""
-LIBRARIES = 330 * MB
-"""What a process holds once it has imported the libraries and compiled the kernels."""
 
 
 @dataclass(frozen=True)
@@ -68,39 +58,3 @@ class Settings:
         prefixes = [key for key in options if "://" in key and (url + "/").startswith(key.removesuffix("/") + "/")]
         common = {key: value for key, value in options.items() if "://" not in key}
         return Location(url, **(options[max(prefixes, key=len)] if prefixes else common))
-
-
-def _cgroup(*names: str) -> list[float]:
-    """Read the numbers of the first control-group file that exists and sets a limit."""
-    for name in names:
-        with contextlib.suppress(OSError, ValueError):
-            return [float(word) for word in Path("/sys/fs/cgroup", name).read_text().split()]
-    return []
-
-
-def machine_threads() -> int:
-    """Count the cores that this process or its container may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    quota = _cgroup("cpu.max")
-    return min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
-
-
-def machine_memory() -> int:
-    """Return the bytes that are free for this process, within its container's or SLURM job's limit."""
-    limits = _cgroup("memory.max", "memory/memory.limit_in_bytes")
-    if os.environ.get("SLURM_MEM_PER_NODE", "0").lstrip("0").isdecimal():
-        limits.append(int(os.environ["SLURM_MEM_PER_NODE"]) << 20)
-    return int(min([psutil.virtual_memory().available, *(limit - resident() for limit in limits)]))
-
-
-def resident() -> int:
-    """Return this process's resident bytes."""
-    return psutil.Process().memory_info().rss
-
-
-def release_freed() -> None:
-    """Have the allocators return what one stage has freed, since the next may ask a different one for memory."""
-    if resident() > LIBRARIES:
-        pa.default_memory_pool().release_unused()
-        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-            trim(0)

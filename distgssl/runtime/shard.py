@@ -10,7 +10,7 @@ import numpy as np
 
 from distgssl.kernels.numbering import Subset
 from distgssl.runtime.comm import Comm
-from distgssl.runtime.memory import Account, Shelf
+from distgssl.runtime.memory import Account, ScratchFile, Shelf
 from distgssl.store.snapshot import Snapshot
 
 KEPT_SHARDS = 4
@@ -43,7 +43,7 @@ class Shard:
         self, snapshot: Snapshot, side: str, scratch: str, each: Callable[..., Any], marks: Subset | None
     ) -> Shelf:
         """Read one orientation."""
-        shelf, lock = Shelf(scratch, len(self.parts)), threading.Lock()
+        shelf, lock = Shelf(ScratchFile(scratch), len(self.parts)), threading.Lock()
 
         def read(i: int) -> None:
             block = snapshot.block(self.parts[i], side)

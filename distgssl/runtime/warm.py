@@ -50,7 +50,7 @@ class Warm:
         if not self.columns.keys() & set(names):
             return None
         vector = rank.vector(width)
-        rank.each(lambda i, out: self.read(rank.shard.parts[i], names, out).shape, rank.index, vector)
+        rank.each(lambda i, out: self.read(rank.shard.parts[i], names, out), rank.index, vector)
         return vector
 
 

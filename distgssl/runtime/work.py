@@ -6,7 +6,7 @@ import hashlib
 import marshal
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,18 +16,15 @@ from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor
 from distgssl.base.version import __version__
 from distgssl.runtime import shard as shards
-from distgssl.runtime.checkpoint import Checkpoints
+from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints
+from distgssl.runtime.columns import Columns, Outputs, save
 from distgssl.runtime.comm import Comm
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.runtime.machine import release_freed
 from distgssl.runtime.plan import Needs, Plan
 from distgssl.runtime.rank import Rank
-from distgssl.runtime.settings import release_freed
-from distgssl.store.arrays import Stored, read_array, write_array
 from distgssl.store.snapshot import Snapshot
 
 Array = NDArray[Any]
-Outputs = dict[str, tuple[Parted, int]]
-"""Each column of the result, as a vector and a column of it."""
 
 
 @dataclass(frozen=True)
@@ -64,23 +61,6 @@ class Work:
         return digest.hexdigest()[:32]
 
 
-@dataclass
-class Columns:
-    """A value for every node under each of some names, by partition: in memory, or as Zarr arrays in `folder`."""
-
-    parts: dict[int, dict[str, Array | Stored]] = field(default_factory=dict)
-    folder: Location | None = None
-
-    def only(self, p: int) -> "Columns":
-        """Return what a task on one partition needs."""
-        return Columns({p: self.parts[p]}, self.folder)
-
-    def read(self, p: int, name: str) -> Array:
-        """Return one partition's values."""
-        values = self.parts[p][name]
-        return read_array(self.folder, values) if isinstance(values, Stored) else values  # type: ignore[arg-type]
-
-
 @dataclass(frozen=True)
 class Launch:
     """What the driver tells every rank."""
@@ -88,7 +68,7 @@ class Launch:
     work: Work
     plan: Plan
     attempt: str
-    checkpoints: Location
+    checkpoints: CheckpointFolder
     every: float
     resume: dict[str, Any] | None
     results: Location | None
@@ -148,20 +128,8 @@ def run_rank(launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) ->
             rank.prepare()
             rank.checkpoints.resume(launch.resume)
             report, outputs = work.program(rank, **work.arguments)
-
-            def save(i: int) -> dict[str, Array | Stored]:
-                columns = {name: vector[i][:, column] for name, (vector, column) in outputs.items()}
-                if launch.results is None:
-                    return {
-                        name: np.array(values) if _is_mapped(outputs[name][0]) else values
-                        for name, values in columns.items()
-                    }
-                folder = f"{launch.attempt}/{shard.parts[i]}"
-                return {
-                    name: write_array(launch.results, f"{folder}.{j}", columns[name]) for j, name in enumerate(columns)
-                }
-
-            parts = dict(zip(shard.parts, rank.each(save, rank.index)))
+            folder = launch.results and launch.results / launch.attempt
+            parts = dict(zip(shard.parts, rank.answers(lambda i: save(outputs, i, folder), rank.index)))
             halos = comm.gather((shard.extent - rank.share.nodes, comm.sent))
             report = {**report, "passes": rank.passes, "convergence": rank.trace}
             report["run"] = {
@@ -171,8 +139,4 @@ def run_rank(launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) ->
                 "bytes_sent": [sent for _, sent in halos],
             }
         shards.check_in(shard)
-    return report, Columns(parts, launch.results)
-
-
-def _is_mapped(vector: Parted) -> bool:
-    return not (isinstance(vector, Vector) and vector.in_memory)
+    return report, Columns(parts)

@@ -13,8 +13,9 @@ from distgssl.base.location import Location
 from distgssl.base.monitor import Progress, active_monitor
 from distgssl.base.workspace import default_scratch
 from distgssl.runtime import peers, shard
-from distgssl.runtime.settings import machine_memory
-from distgssl.runtime.work import Columns, Launch, reserved_bytes, run_rank
+from distgssl.runtime.columns import Columns
+from distgssl.runtime.machine import machine_memory, memory_limit
+from distgssl.runtime.work import Launch, reserved_bytes, run_rank
 
 _running = 0
 _turn = threading.Condition()
@@ -27,6 +28,7 @@ def describe(dask_worker: Any) -> dict[str, Any]:
         "threads": dask_worker.state.nthreads,
         "limit": dask_worker.memory_manager.memory_limit,
         "free": machine_memory() + shard.idle_bytes(),
+        "most": memory_limit(),
         "reserved": reserved_bytes(),
     }
 

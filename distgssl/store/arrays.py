@@ -7,9 +7,7 @@ each, one thread at a time, which is more than the codecs take, and a quarter of
 import contextlib
 import functools
 import json
-import os
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import google_crc32c
@@ -17,7 +15,7 @@ import numpy as np
 from isal.isal_zlib import crc32
 from numpy.typing import NDArray
 
-from distgssl.base.errors import StoreError
+from distgssl.base.errors import DistgsslError, StoreError
 from distgssl.base.location import Location
 
 Array = NDArray[Any]
@@ -79,8 +77,8 @@ def write_array(root: Location, path: str, values: Array) -> Stored:
     for number, start in enumerate(range(0, len(values), step)):
         chunk = values[start : start + step]
         data = _blosc().encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
-        (root / f"{path}/c.{number}").put(data + _checksum(data))
-    (root / f"{path}/zarr.json").put(json.dumps(metadata).encode())
+        (root / f"{path}/c.{number}").write(data + _checksum(data), durable=False)
+    (root / f"{path}/zarr.json").write(json.dumps(metadata).encode(), durable=False)
     return Stored(path, len(values), values.dtype.name, crc32(values.data))
 
 
@@ -88,10 +86,12 @@ def write_array(root: Location, path: str, values: Array) -> Stored:
 def _naming_damage(array: Location) -> Iterator[None]:
     try:
         yield
-    except MemoryError:
+    except FileNotFoundError:
+        raise StoreError(f"{array} cannot be read: a file is missing. Restore it, or ingest again") from None
+    except (MemoryError, OSError, DistgsslError):  # the storage failed, which is no sign of damage
         raise
     except Exception as error:  # damaged metadata or chunks fail in as many ways as there are parsers
-        cause = "a file is missing" if isinstance(error, FileNotFoundError) else str(error).splitlines()[0][:200]
+        cause = (str(error) or type(error).__name__).splitlines()[0][:200]
         raise StoreError(f"{array} cannot be read: {cause}. Restore it, or ingest again") from None
 
 
@@ -116,35 +116,12 @@ def read_array(root: Location, stored: Stored) -> Array:
 def check_metadata(root: Location, stored: Stored) -> None:
     """Make sure that Zarr itself sees the array that the manifest records."""
     import zarr
+    import zarr.buffer.cpu
 
     folder = root / stored.path
     with _naming_damage(folder):
-        array = zarr.open_array(folder.url, mode="r", zarr_format=3, storage_options=folder.options or None)
+        metadata = zarr.buffer.cpu.Buffer.from_bytes((folder / "zarr.json").read())
+        array = zarr.open_array(zarr.storage.MemoryStore({"zarr.json": metadata}), mode="r", zarr_format=3)
         step = _chunk_length(stored.length, array.dtype.itemsize)
         if (array.shape, array.chunks, array.dtype) != ((stored.length,), (step,), stored.dtype):
             raise ValueError("its shape or type is not the recorded one")
-
-
-def flush(folder: Location) -> None:
-    """Make sure that a local folder's files would survive a power cut."""
-    if not folder.is_local:
-        return
-
-    def sync(parent: str, _: list[str], names: list[str]) -> None:
-        for name in names:
-            with open(os.path.join(parent, name), "r+b") as file:
-                os.fsync(file.fileno())
-        flush_entries(parent)
-
-    with ThreadPoolExecutor(16) as pool:  # a file system commits waiting requests together
-        list(pool.map(sync, *zip(*os.walk(folder.path))))
-
-
-def flush_entries(folder: str) -> None:
-    """Do the same for a folder's list of names, where the system allows it."""
-    if os.name == "posix":
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)

@@ -9,13 +9,14 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
-from distgssl.base.tasks import Tasks
+from distgssl.base.tasks import Allowance, Tasks
 from distgssl.formats import arrow
 from distgssl.formats.source import Batch, Rejects, Source
 from distgssl.store.manifest import Generation
-from distgssl.store.parse import batch_bytes, check_rows
+from distgssl.store.parse import check_rows
 
 Array = NDArray[Any]
+BATCH_BYTES = 1 << 22
 ROW_BYTES = 200
 """Memory for one changed link on its way through numbering and sorting."""
 
@@ -42,22 +43,24 @@ def _concatenate(arrays: list[pa.Array]) -> pa.Array:
     return pa.concat_arrays([arrow.as_text(array) for array in arrays])
 
 
-def _read(source: Source, skip: bool, tasks: Tasks, held: list[int]) -> tuple[list[pa.Array], Array]:
-    """Return the sources, targets and declared nodes by name, and the weights."""
+def _read(source: Source, skip: bool, allowance: Allowance) -> tuple[list[pa.Array], Array] | None:
+    """Return the sources, targets and declared nodes by name, and the weights, if they fit."""
     rejects = Rejects(skip)
     columns: list[list[pa.Array]] = [[], [], [], []]
     weights = [np.empty(0)]
     for piece in source.pieces:
-        for batch in piece.batches(batch_bytes(tasks), rejects):
+        for batch in piece.batches(BATCH_BYTES, rejects):
             if batch.target is None:
                 new = {2: _ids(batch, batch.source)} | ({} if batch.names is None else {3: batch.names})
             else:
                 new = {0: _ids(batch, batch.source), 1: _ids(batch, batch.target)}
-                weights.append(np.ones(len(batch.source)) if batch.weight is None else batch.weight)
-            for column, values in new.items():
-                columns[column].append(values)
-                held[0] += 3 * values.nbytes + ROW_BYTES // 2 * len(values)
-            tasks.fit(held[0], "these changes (apply them in smaller parts, or ingest afresh)")
+            if allowance.admits(sum(4 * values.nbytes + ROW_BYTES // 2 * len(values) for values in new.values())):
+                for column, values in new.items():
+                    columns[column].append(values)
+                if batch.target is not None:
+                    weights.append(np.ones(len(batch.source)) if batch.weight is None else batch.weight)
+    if not allowance.admits(0):
+        return None
     sources, targets, declared, names = map(_concatenate, columns)
     check_rows(source, len(sources), rejects)
     if source.named:
@@ -71,11 +74,13 @@ def _read(source: Source, skip: bool, tasks: Tasks, held: list[int]) -> tuple[li
 def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, tasks: Tasks) -> Delta:
     """Read steps in order, each links to add (True) or to remove. A later step overrides an earlier one."""
     columns: list[list[pa.Array]] = [[], [], []]
-    weights, order, held, notes = [], [], [0], []
+    weights, order, notes, allowance = [], [], [], Allowance(tasks)
+    read = [_read(source, skip, allowance) for _, source in steps]
+    allowance.settle("applying these changes at once (smaller parts, or a fresh ingest, need less)")
     for step, (adding, source) in enumerate(steps):
         if adding and source.weighted and not graph.weighted:
             raise InputError(f"{source.name} has weights and the store has none; pass --weights none to ignore them")
-        (sources, targets, declared), weight = _read(source, skip, tasks, held)
+        (sources, targets, declared), weight = read.pop(0)  # type: ignore[misc]
         if adding and graph.weighted and not source.weighted and len(weight):
             raise InputError(f"{source.name} has no weights, and the store is weighted; give each link its weight")
         if graph.directed and not source.directed:

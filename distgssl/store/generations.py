@@ -1,28 +1,42 @@
-"""Publishing, listing and pruning the generations of a store.
+"""Publishing and listing the generations of a store.
 
 Data goes under ``data/<token>``, where no reader looks, and becomes a generation when
 ``generations/<number>/zarr.json`` is created. That is exclusive, so of two writers one wins.
+
+Pruning is ordered with that step by claims. A writer first stores a claim, which is a copy of its manifest, and only
+then checks that what it builds on is still there. A prune first removes manifests, and only then reads the claims and
+deletes data. Whichever comes second sees the other.
 """
 
 import contextlib
 import json
 import os
+import re
 import secrets
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from distgssl.base import disk, owners
 from distgssl.base.display import now
-from distgssl.base.errors import BusyError, InputError, StoreError
+from distgssl.base.errors import BusyError, DistgsslError, InputError, StoreError
 from distgssl.base.location import Location
 from distgssl.base.workspace import Workspace
 from distgssl.store import manifest
-from distgssl.store.arrays import GROUP, flush, flush_entries
+from distgssl.store.arrays import GROUP
 from distgssl.store.manifest import Generation
 
 ROOT = json.dumps({"zarr_format": 3, "node_type": "group", "attributes": {"format": "distgssl"}}).encode()
-GRACE_SECONDS = 7 * 86400
-"""How long data that no manifest names is left alone, since its writer may still be running."""
+CLAIM = re.compile(rf"(?P<time>\d+)-{owners.OWNED}\.claim-(?P<number>\d+)")
+
+
+def require_exclusive(folder: Location) -> None:
+    """Refuse to keep a store or a job's output where two writers could both believe that they had won."""
+    if not folder.creates_exclusively:
+        raise InputError(
+            f"{folder}: this kind of storage cannot create a file exclusively, so two writers could overwrite each "
+            "other; use a local or mounted folder, S3, Google Cloud Storage or Azure"
+        )
 
 
 def create_numbered(folder: Location, number: int, name: str, data: bytes) -> bool:
@@ -30,10 +44,8 @@ def create_numbered(folder: Location, number: int, name: str, data: bytes) -> bo
     target = folder / f"{number:08d}"
     if not folder.is_local:
         try:
-            target.fs.pipe_file((target / name).path, data, mode="create")
-        except OSError:  # servers word a failed condition differently, so look at what is there
-            if not (target / name).exists():
-                raise
+            (target / name).request(lambda fs, path: fs.pipe_file(path, data, mode="create"))
+        except FileExistsError:
             return (target / name).read() == data  # a request that was retried meets its own object
         return True
     with Workspace(folder) as draft:
@@ -41,18 +53,17 @@ def create_numbered(folder: Location, number: int, name: str, data: bytes) -> bo
         try:
             os.rename(draft.location.path, target.path)  # fails if a folder with files is there
         except OSError:
-            if (target / name).exists():
+            if target.children():
                 return False
             raise
-    flush_entries(folder.path)
+    disk.sync_names(folder.path)
     return True
 
 
 def numbered(folder: Location) -> list[int]:
     """Return the numbers in a folder, in order."""
-    names = folder.children()
-    if names and not folder.is_local:  # some servers go on listing a folder whose objects are gone
-        names = sorted({path.removeprefix(folder.path).split("/")[1] for path in folder.fs.find(folder.path)})
+    # Some servers go on listing a folder whose objects are gone.
+    names = folder.children() if folder.is_local else sorted({path.split("/")[0] for path in folder.files()})
     return [int(name) for name in names if len(name) == 8 and name.isdecimal()]
 
 
@@ -63,7 +74,9 @@ def numbers(store: Location) -> list[int]:
 
 def looks_like_store(location: Location) -> bool:
     """Say whether a path is meant as a store, not as edge files."""
-    return location.name.endswith(".zarr") or (location / "zarr.json").exists() or bool(numbers(location))
+    if location.name.endswith(".zarr"):
+        return True
+    return location.is_folder() and ((location / "zarr.json").exists() or bool(numbers(location)))
 
 
 def read_generation(store: Location, number: int | None = None) -> Generation:
@@ -78,21 +91,48 @@ def read_generation(store: Location, number: int | None = None) -> Generation:
     try:
         return manifest.decode(file.read(), file)
     except FileNotFoundError:
+        if numbers(store) != kept:  # it was pruned just now
+            return read_generation(store, number)
         raise StoreError(f"{file} is missing. Restore it, or ingest again") from None
 
 
+def read_generations(store: Location) -> list[Generation]:
+    """Read all the generations that a store had at one moment."""
+    while True:
+        kept = numbers(store)
+        try:
+            return [read_generation(store, number) for number in kept] or [read_generation(store)]
+        except StoreError:
+            if numbers(store) == kept:
+                raise
+
+
+def _overtaken(store: Location) -> BusyError:
+    return BusyError(f"another writer changed {store} first, so nothing was applied; run this again")
+
+
 def publish(store: Location, generation: Generation, after: int, action: str) -> Generation:
-    """Make `generation` the one that follows number `after`."""
+    """Make `generation`, which shares data with the one whose number it bears, follow number `after`."""
+    require_exclusive(store)
+    shared = {generation.number, after} if after else set()
     generation = replace(generation, number=after + 1, created=now(), action=action)
-    # The number is free again if its generation was pruned, so look for later ones too.
-    if max(numbers(store), default=0) != after or not create_numbered(
-        store / "generations", after + 1, "zarr.json", manifest.encode(generation)
-    ):
-        raise BusyError(f"another writer changed {store} first, so nothing was applied; run this again")
+    content = manifest.encode(generation)
+    claim = store / f"data/{int(time.time())}-{owners.owned_name()}.claim-{generation.number}"
+    if after:
+        (claim / "zarr.json").write(content)
+    kept = numbers(store)
+    free = max(kept, default=0) == after and shared <= set(kept)
+    # If this fails, its request may yet arrive. The claim then stays until it lapses.
+    created = free and create_numbered(store / "generations", generation.number, "zarr.json", content)
+    if after:
+        with contextlib.suppress(DistgsslError, OSError):
+            claim.remove()
+    if not created:
+        raise _overtaken(store)
     return generation
 
 
-@dataclass(frozen=True)
+@dataclass
 class Draft:
     """Where tasks write the arrays of a coming generation."""
 
@@ -100,41 +140,46 @@ class Draft:
     folder: str
     after: int
     durable: bool
+    offered: bool = False
+    """Its manifest may have been published, so its arrays must stay."""
 
 
 @contextlib.contextmanager
 def drafting(store: Location, after: int, durable: bool = True) -> Iterator[Draft]:
     """Make room for new arrays, and remove them again if the block fails before they are published."""
+    require_exclusive(store)
     draft = Draft(store, f"data/{int(time.time())}-{secrets.token_hex(6)}", after, durable)
     try:
         for path, content in {"": ROOT, "generations/": GROUP, "data/": GROUP, draft.folder + "/": GROUP}.items():
             if not (file := store / f"{path}zarr.json").exists():
-                with file.replacing() if durable else file.open("wb") as out:
-                    out.write(content)
+                file.write(content, durable)
         yield draft
-    except BaseException:
-        with contextlib.suppress(OSError, StoreError):
-            later = [read_generation(store, number) for number in numbers(store) if number > after]
-            if not any(path.startswith(draft.folder) for path in _paths(later)):
+    except BaseException as error:
+        if not draft.offered or isinstance(error, BusyError):
+            with contextlib.suppress(DistgsslError, OSError):  # a later prune will
                 (store / draft.folder).remove()
+        if isinstance(error, StoreError) and after and after not in numbers(store):
+            raise _overtaken(store) from None
         raise
 
 
 def commit(draft: Draft, generation: Generation, action: str) -> Generation:
     """Publish a draft whose arrays are all written."""
-    if draft.durable:
-        flush(draft.root / draft.folder)
-    return publish(draft.root, generation, draft.after, action)
+    if draft.durable and draft.root.is_local:
+        disk.sync_tree((draft.root / draft.folder).path)
+    draft.offered = True
+    return publish(draft.root, replace(generation, number=draft.after), draft.after, action)
 
 
 @contextlib.contextmanager
 def creating(store: Location, overwrite: bool, durable: bool = True) -> Iterator[Draft]:
     """Draft a graph that does not build on an earlier one. A new local store's folder appears only when whole."""
-    kept, children = numbers(store), store.children()
+    require_exclusive(store)
+    kept, children = numbers(store), [name for name in store.children() if not disk.is_temporary(name)]
     if kept and not overwrite:
         raise StoreError(f"{store} already holds a graph; pass --overwrite to replace it")
     marker = store / "zarr.json"
-    if not kept and (store.fs.isfile(store.path) or (children and not (marker.exists() and marker.read() == ROOT))):
+    if not kept and (store.is_file() or (children and not (marker.exists() and marker.read() == ROOT))):
         raise StoreError(f"{store} exists and is not a distgssl store, so it is left alone; choose another name")
     if not (store.is_local and durable) or store.exists():
         with drafting(store, max(kept, default=0), durable) as draft:
@@ -149,41 +194,7 @@ def creating(store: Location, overwrite: bool, durable: bool = True) -> Iterator
             if store.exists():
                 raise BusyError(f"another writer created {store} first") from None
             raise
-    flush_entries(store.parent.path)
-
-
-def _paths(generations: list[Generation]) -> set[str]:
-    return {stored.path for each in generations for part in each.partitions for stored in part.arrays.values()}
-
-
-def prune(store: Location, keep: int, spare: frozenset[int] = frozenset()) -> list[int]:
-    """Remove all but the last `keep` generations and those in `spare`, with the data that only they use."""
-    if keep < 1:
-        raise InputError("at least one generation must be kept")
-    read_generation(store)
-    doomed = [number for number in numbers(store)[:-keep] if number not in spare]
-    released: set[str] = set()
-    for number in doomed:
-        with contextlib.suppress(StoreError):  # a damaged one goes too; its data goes after the grace period
-            released |= _paths([read_generation(store, number)])
-    if doomed and store.is_local:
-        with Workspace(store / "generations") as trash:  # renamed, so that none is ever seen half gone
-            for number in doomed:
-                os.rename((store / f"generations/{number:08d}").path, (trash.location / str(number)).path)
-    for number in doomed:
-        (store / f"generations/{number:08d}").remove()
-    # Read only now, so that a rollback that was published meanwhile keeps its data.
-    used = _paths([read_generation(store, number) for number in numbers(store)])
-    used_folders, released_folders = ({path.split("/")[1] for path in paths} for paths in (used, released))
-    for token in (store / "data").children():
-        started = token.partition("-")[0]
-        abandoned = started.isdecimal() and int(started) < time.time() - GRACE_SECONDS
-        if token not in used_folders and (token in released_folders or abandoned):
-            (store / "data" / token).remove()
-    for path in released - used:
-        if path.split("/")[1] in used_folders:
-            (store / path).remove()
-    return doomed
+    disk.sync_names(store.parent.path)
 
 
 def rollback(store: Location, number: int) -> Generation:

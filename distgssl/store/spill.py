@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgssl.base.errors import DistgsslError
-from distgssl.base.location import Location
+from distgssl.base.location import Location, remove_files
 from distgssl.formats import arrow
 
 Array = NDArray[Any]
@@ -61,7 +61,7 @@ class Spill:
         # A slice keeps all of its base alive.
         if _fits(folder, sum(max(values.nbytes, getattr(values.base, "nbytes", 0)) for values in arrays.values())):
             return cls(file, {name: (0, values.dtype.name, len(values)) for name, values in arrays.items()}, arrays)
-        with file.open("wb") as out:
+        with file.writing() as out:
             for name, values in arrays.items():
                 layout[name] = (offset, values.dtype.name, len(values))
                 out.write(values.view(np.uint8).data)
@@ -85,7 +85,7 @@ class Spill:
             return out
         out = np.empty((length if stop is None else int(stop)) - int(start), dtype) if out is None else out
         if out.nbytes:
-            with self.file.open(cache_type="none") as stream:
+            with self.file.open(buffered=False) as stream:
                 stream.seek(offset + int(start) * out.itemsize)
                 if stream.readinto(out.view(np.uint8).data) != out.nbytes:  # type: ignore[attr-defined]
                     raise DistgsslError(f"{self.file} was cut short while the job ran; run it again")
@@ -104,8 +104,7 @@ class Spill:
 
 def discard(spills: list[Spill]) -> None:
     """Free the space of files that no task will read again."""
-    if paths := [spill.file.path for spill in spills if spill.held is None]:
-        spills[0].file.fs.rm(paths)
+    remove_files([spill.file for spill in spills if spill.held is None])
     for spill in spills:
         (spill.held or {}).clear()
 

@@ -68,7 +68,7 @@ def test_a_long_shuffled_chain_is_labelled_to_its_end():
 def test_the_frontier_is_the_same_with_no_memory_to_finish_in(monkeypatch):
     w, labels = oracles.lopsided(300, 2, degree=1.2), oracles.pick_labels(300, 3, 2, 1)
     expected = dg.classify(w, labels, method="hub", partitions=3)
-    monkeypatch.setattr(search, "PAIR_BYTES", 10**15)
+    monkeypatch.setattr(search, "LINK_BYTES", 10**15)
     assert expected.report["from_nearest"] > 50
     assert labels_of(dg.classify(w, labels, method="hub", partitions=3)) == labels_of(expected)
 

@@ -222,7 +222,7 @@ STAGES = [
     "methods.labelling:add_scores:1",
     "nightly.runs:write_table:1",
     "nightly.runs:write_json:1",  # everything is written, and nothing published
-    "nightly.reindex:write_json:1",  # published, and not yet tidied
+    "nightly.output:write_json:1",  # published, and not yet tidied
 ]
 
 

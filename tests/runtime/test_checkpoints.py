@@ -1,7 +1,8 @@
 import pytest
 
 import distgssl as dg
-from distgssl.runtime import checkpoint, plan
+from distgssl.base import owners
+from distgssl.runtime import plan
 from distgssl.runtime.checkpoint import Checkpoints
 from tests import oracles
 
@@ -78,7 +79,7 @@ def test_a_checkpoint_serves_only_its_own_job_and_only_if_whole(graph, tmp_path,
     assert not resumed(graph=dg.ingest(graph.to_scipy().T, partitions=2))
     assert resumed()
     interrupt(lambda: dg.classify(graph, LABELS, **run), 9)
-    file = next(tmp_path.glob("checkpoint-*/*/0"))
+    file = next(tmp_path.glob("checkpoint-*/0"))
     file.write_bytes(file.read_bytes()[:-1] + b"\x55")
     assert not resumed()
 
@@ -87,7 +88,7 @@ def test_abandoned_checkpoints_go(graph, tmp_path, interrupt, monkeypatch):
     interrupt(lambda: dg.classify(graph, LABELS, work_dir=tmp_path, checkpoint_every=0), 3)
     dg.pagerank(graph, work_dir=tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
-    monkeypatch.setattr(checkpoint, "ABANDONED_SECONDS", 0)
+    monkeypatch.setattr(owners, "ABANDONED_SECONDS", 0)
     dg.pagerank(graph, work_dir=tmp_path)
     assert not list(tmp_path.iterdir())
 

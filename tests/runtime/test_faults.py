@@ -31,7 +31,7 @@ def large(tmp_path_factory):
 
 
 def checkpointed(folder):
-    return any(folder.glob("checkpoint-*/*.json"))
+    return any(folder.glob("checkpoint-*/index.json"))
 
 
 @pytest.mark.parametrize("harm", [signal.SIGKILL, signal.SIGSTOP])

@@ -1,0 +1,87 @@
+"""The cores and memory that this process may use, within the limits of its container or SLURM job."""
+
+import contextlib
+import ctypes
+import math
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+import pyarrow as pa
+
+from distgssl.base.sizes import MB
+
+LIBRARIES = 330 * MB
+"""What a process holds once it has imported the libraries and compiled the kernels."""
+CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+def _cgroups(controller: str) -> Iterator[Path]:
+    """Yield this process's control groups and those above them, of both versions. Each one's limit binds.
+
+    Dask reads only the topmost group's memory, which in a SLURM job or systemd unit is the whole machine's.
+    """
+    own = {"": "/", controller: "/"}
+    with contextlib.suppress(OSError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            own.update({name: path for name in controllers.split(",") if name in own})
+    for name, path in own.items():
+        below = Path(path.lstrip("/"))
+        yield from (CGROUPS / name / each for each in (below, *below.parents))
+
+
+def _numbers(*files: Path) -> list[int]:
+    """Read files that hold a limit. An absent file, ``max`` and -1 mean none."""
+    with contextlib.suppress(OSError, ValueError):
+        numbers = [int(word) for file in files for word in file.read_text().split()]
+        return numbers if min(numbers) > 0 else []
+    return []
+
+
+def _slurm(name: str) -> int:
+    value = os.environ.get(f"SLURM_{name}", "")
+    return int(value) if value.isdecimal() else 0
+
+
+def _slurm_cores() -> int:
+    return _slurm("CPUS_PER_TASK") or _slurm("CPUS_ON_NODE")
+
+
+def machine_threads() -> int:
+    """Count the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _cgroups("cpu"):
+        if quota := _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
+            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    return min(cores, _slurm_cores() or cores)
+
+
+def memory_limit() -> int:
+    """Return the most that this process could ever hold."""
+    limits = [psutil.virtual_memory().total, _slurm("MEM_PER_NODE") << 20]
+    limits.append(_slurm("MEM_PER_CPU") * max(1, _slurm_cores()) << 20)
+    for group in _cgroups("memory"):
+        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+            limits += _numbers(group / name)
+    return min(filter(None, limits))
+
+
+def machine_memory() -> int:
+    """Return the bytes that are free for this process."""
+    return min(psutil.virtual_memory().available, memory_limit() - resident())
+
+
+def resident() -> int:
+    """Return this process's resident bytes."""
+    return psutil.Process().memory_info().rss
+
+
+def release_freed() -> None:
+    """Have the allocators return what one stage has freed, since the next may ask a different one for memory."""
+    if resident() > LIBRARIES:
+        pa.default_memory_pool().release_unused()
+        if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+            trim(0)
