@@ -9,6 +9,8 @@ from urllib.parse import urlsplit
 
 from tests.clusters import LOOPBACK
 
+CONDITIONAL = threading.Lock()
+
 
 class Quiet(http.server.BaseHTTPRequestHandler):
     def log_message(self, *_):
@@ -61,7 +63,9 @@ class Gate(Quiet):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         if refusal := self.server.refuse(self):
             return self.answer(refusal[0], f"<Error><Code>{refusal[1]}</Code><Message>no</Message></Error>".encode())
-        with contextlib.closing(http.client.HTTPConnection(urlsplit(self.server.behind).netloc)) as connection:
+        # S3 checks a condition and writes in one step, and the mock in two.
+        turn = CONDITIONAL if "If-None-Match" in self.headers else contextlib.nullcontext()
+        with turn, contextlib.closing(http.client.HTTPConnection(urlsplit(self.server.behind).netloc)) as connection:
             connection.request(self.command, self.path, body, {k: v for k, v in self.headers.items() if k != "Expect"})
             reply = connection.getresponse()
             headers = {k: v for k, v in reply.getheaders() if k not in ("Server", "Date", "Transfer-Encoding")}

@@ -13,7 +13,9 @@ from distgssl.api.result import Result, solve
 from distgssl.api.run import Run, running
 from distgssl.api.tables import View
 from distgssl.api.warm import read_start
+from distgssl.base.errors import InputError
 from distgssl.base.monitor import warn
+from distgssl.base.wording import flag
 from distgssl.methods import classify as programs
 from distgssl.methods.recipe import Recipe
 from distgssl.methods.seeds import Known
@@ -24,7 +26,7 @@ LISTED = 10_000
 
 
 def _describe(
-    run: Run, graph: Graph, known: Known, classes: list[Any], recipe: Recipe, report: dict[str, Any]
+    run: Run, graph: Graph, known: Known, classes: list[Any], recipe: Recipe, unmatched: int, report: dict[str, Any]
 ) -> dict[str, Any]:
     counts, (doubted, votes) = report.pop("counts"), report.pop("contradicted")
     shares = counts / counts.sum()
@@ -62,7 +64,7 @@ def _describe(
         "tol": recipe.tol,
         "classes": classes,
         "labels": dict(zip(classes, known.counts)),
-        "unmatched_labels": run.unmatched,
+        "unmatched_labels": unmatched,
         "predicted": dict(zip(classes, counts)),
         "predicted_shares": dict(zip(classes, shares)),
         "contradicted_count": len(doubted),
@@ -91,7 +93,6 @@ def classify(
     balance: str | None = None,
     priors: Mapping[Any, float] | str | None = None,
     relabel: bool = False,
-    ignore_class: Any = (),
     scores: bool = False,
     top: int | None = None,
     min_confidence: float | None = None,
@@ -135,8 +136,6 @@ def classify(
         Known shares of some or all classes, which the predicted shares are made to match.
     relabel : bool
         Let the graph overrule given labels.
-    ignore_class : str or list, optional
-        Leave out the labels of these classes.
     scores : bool
         Add a ``score_<class>`` column for each class, after balancing.
     top : int, optional
@@ -175,8 +174,15 @@ def classify(
         )  # fmt: skip
         top = None if top is None else count("top", top)
         least = number("min_confidence", min_confidence or 0, 0, 1, "[]")
-        graph = run.graph(graph)
-        known, classes = several_classes(run, graph, labels, ignore_class)
+        graph = run.graph(graph, labels, warm_start)
+        matched = several_classes(run, graph, labels)
+        known, classes = matched.known, matched.classes
+        if len(known.nodes) == graph.nodes > known.classes > 2 and not (relabel or scores):
+            example = flag("ignore_class", str(classes[int(known.counts.argmax())]))
+            raise InputError(
+                "every node has a label, so there is nothing to classify. If a class marks the unlabelled ones, name "
+                f"it, as in {example}; to check the labels against the graph, pass --relabel"
+            )
         recipe = for_graph(fields, graph, priors=read_priors(priors, classes), relabel=bool(relabel))
         score_columns = {f"score_{kind}": str(code) for code, kind in enumerate(classes)}
         state = {**score_columns, "stationary": "stationary"}
@@ -188,6 +194,12 @@ def classify(
         columns = {"label": "label", "confidence": "confidence", **(score_columns if scores else {})}
         view = View(columns, "label", classes, min_confidence=least)
         return solve(
-            run, graph, work, view, lambda report: _describe(run, graph, known, classes, recipe, report),
-            ("confidence", top), state if scores else None,
-        )  # fmt: skip
+            run,
+            graph,
+            work,
+            view,
+            lambda report: _describe(run, graph, known, classes, recipe, matched.unmatched, report),
+            ("confidence", top),
+            state if scores else None,
+            matched.originals,
+        )

@@ -5,10 +5,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from distgssl.api.matching import read_known
-from distgssl.api.options import InputOptions, Options, choice, count, need, number
+from distgssl.api.options import Options, SeedOptions, choice, count, number
 from distgssl.api.result import Result, dry_run, solve
 from distgssl.api.run import Run, running
 from distgssl.api.tables import View
+from distgssl.base.extras import need
 from distgssl.base.location import PathLike
 from distgssl.base.monitor import monitor, warn
 from distgssl.formats.output import output_kind
@@ -199,7 +200,7 @@ def cluster(
 
 
 def normalized_cut(
-    graph: Any, parts: Any, *, method: str = "directed", damping: float = 0.85, **options: Unpack[InputOptions]
+    graph: Any, parts: Any, *, method: str = "directed", damping: float = 0.85, **options: Unpack[SeedOptions]
 ) -> float:
     """Return the directed normalised cut, Σ vol ∂V_i / vol V_i: each part's probability of being left.
 
@@ -217,9 +218,9 @@ def normalized_cut(
     -------
     float
     """
-    with running("normalized_cut", options, InputOptions) as run:
+    with running("normalized_cut", options, SeedOptions) as run:
         how, graph = _teleport(method, damping), run.graph(graph)
-        known = read_known(run, graph, parts.to_arrow() if isinstance(parts, Result) else parts, bare=True)[0]
+        known = read_known(run, graph, parts.to_arrow() if isinstance(parts, Result) else parts, bare=True).known
         arguments = {"method": method, "how": how, "nodes": known.nodes, "codes": known.codes, "k": known.classes}
         work = Work(graph.snapshot, spectral.normalized_cut, arguments, Needs(known.classes + 1, per_node=112))
         return float(run.engine.solve(work, 0).report["normalized_cut"])

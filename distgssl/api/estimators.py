@@ -11,7 +11,6 @@ from distgssl.api.classify import classify
 from distgssl.api.cluster import cluster
 from distgssl.api.graph import Graph
 from distgssl.api.run import running
-from distgssl.base.errors import InputError
 
 
 class _OnGraph(BaseEstimator):
@@ -19,6 +18,10 @@ class _OnGraph(BaseEstimator):
         with running("fit", {}) as run:
             graph = run.graph(graph)
         self.nodes_ = graph.node_ids()
+        self._rows: Any = slice(None)
+        if graph.order is not None:  # the order of a NetworkX or igraph graph, or of a data frame's rows
+            self._rows = graph.snapshot.find(graph.as_stored(graph.order), None)
+            self.nodes_ = self.nodes_[self._rows]
         return graph
 
     def __sklearn_tags__(self) -> Any:
@@ -89,32 +92,19 @@ class GraphClassifier(_OnGraph):
         ----------
         X : adjacency matrix, store, Graph or anything that `ingest` takes
         y : array, mapping or Series
-            An array has an entry for each node, in the order of `nodes_`. The others are keyed by node.
+            An array has an entry for each node, in the graph's own order, which `nodes_` gives. The others are
+            keyed by node.
         """
         graph = self._graph(X)
-        if not isinstance(y, Mapping | pd.Series):
-            if len(y) != graph.nodes:
-                raise InputError(
-                    f"y has {len(y):,} entries for {graph.nodes:,} nodes; mark unlabelled nodes with None or NaN"
-                )
-            y = pd.Series(
-                y.tolist() if np.ma.isMaskedArray(y) else y,
-                self.nodes_,
-                dtype=getattr(y, "dtype", object) if not np.ma.isMaskedArray(y) else object,
-            )
-        y = pd.Series(y).dropna()
-        y = y if self.unlabelled is None else y[y != self.unlabelled]
-        if y.dtype.kind == "i" and len(y) == graph.nodes and (y == -1).any() and y.nunique() > 2:
-            raise InputError("y labels every node, some with -1; if that means unlabelled, pass unlabelled=-1")
-        codes, classes = pd.factorize(y.infer_objects(), sort=True)
-        options = {name: value for name, value in self.get_params().items() if name != "unlabelled"}
-        if self.priors is not None:
-            if unknown := [kind for kind in self.priors if kind not in classes]:
-                raise InputError(f"priors: {unknown[0]!r} is not among the classes")
-            options["priors"] = {classes.get_loc(kind): share for kind, share in self.priors.items()}
-        result = classify(graph, pd.Series(codes, y.index), scores=True, **options)
-        table, self.classes_, self.report_ = result.to_pandas(), np.asarray(classes.tolist()), result.report
-        found = table["label"].fillna(-1).to_numpy(int)
+        if isinstance(y, list | tuple):
+            y = np.fromiter(y, object, len(y))  # never pairs of a node and its class
+        result = classify(graph, y, scores=True, **self.get_params())
+        table, self.report_ = result.to_pandas().iloc[self._rows], result.report
+        given = result.originals["label"].decode(result.report["classes"])
+        order = sorted(range(len(given)), key=lambda code: (isinstance(given[code], str), given[code]))
+        classes = [given[code] for code in order]
+        self.classes_ = np.array(classes, object if len(set(map(type, classes))) > 1 else None)
+        found = pd.Index(classes).get_indexer(table["label"].astype(object))
         self.transduction_ = self.classes_[found]
         if (found < 0).any():
             numeric = self.classes_.dtype.kind in "iuf" and not isinstance(self.unlabelled, str)
@@ -122,9 +112,7 @@ class GraphClassifier(_OnGraph):
             self.transduction_ = np.where(
                 found < 0, missing, self.transduction_ if numeric else self.transduction_.astype(object)
             )
-        scores = (
-            table.reindex(columns=[f"score_{code}" for code in range(len(classes))], fill_value=0.0).to_numpy().clip(0)
-        )
+        scores = table[[f"score_{kind}" for kind in classes]].to_numpy().clip(0)
         # Where the label is given or comes from the nearest neighbours, the scores do not decide it.
         overruled = (scores.argmax(axis=1) != found) | (scores.max(axis=1) == 0)
         scores[overruled] = found[overruled, None] == np.arange(len(classes))
@@ -176,7 +164,7 @@ class GraphClustering(ClusterMixin, _OnGraph):
         options = self.get_params()
         result = cluster(self._graph(X), options.pop("n_clusters"), seed=options.pop("random_state"), **options)
         assert result.embedding is not None
-        self.labels_ = result.to_pandas()["cluster"].fillna(-1).to_numpy(int)
-        self.embedding_ = result.embedding.to_pandas().drop(columns="node").to_numpy()
+        self.labels_ = result.to_pandas()["cluster"].fillna(-1).to_numpy(int)[self._rows]
+        self.embedding_ = result.embedding.to_pandas().drop(columns="node").to_numpy()[self._rows]
         self.normalized_cut_, self.report_ = result.report["normalized_cut"], result.report
         return self

@@ -9,12 +9,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgssl.api.matching import several_classes
-from distgssl.api.options import Options, count, flag, number
+from distgssl.api.options import Options, count, number
 from distgssl.api.recipes import OWN_OPTIONS, for_graph, make_recipe, read_priors
 from distgssl.api.result import Result, deliver, dry_run
 from distgssl.api.run import running
 from distgssl.api.tables import constant
 from distgssl.base.errors import InputError
+from distgssl.base.wording import flag
 from distgssl.linalg.cg import ratio
 from distgssl.methods import classify as programs
 from distgssl.methods.seeds import Known
@@ -108,7 +109,6 @@ def evaluate(
     preconditioner: Any = None,
     balance: Any = None,
     priors: Any = None,
-    ignore_class: Any = (),
     tol: float | None = None,
     max_iter: int | None = None,
     **options: Unpack[Options],
@@ -127,7 +127,7 @@ def evaluate(
         The share of the labels to classify from or, from 1 up, their number.
     repeats : int
     seed : int
-    priors, ignore_class, tol, max_iter
+    priors, tol, max_iter
         As for `classify`.
     **options
         `output`, `report`, `plot`, `dry_run`, and the keywords of `ingest` and `connect`.
@@ -148,8 +148,9 @@ def evaluate(
         settings = _settings(_listed(method), grid)
         recipes = [make_recipe(tol=tol, max_iter=max_iter, **setting) for setting in settings]
         sizes, repeats = [number("train", size, 0) for size in _listed(train)], count("repeats", repeats, 1, 10_000)
-        graph = run.graph(graph)
-        known, classes = several_classes(run, graph, labels, ignore_class)
+        graph = run.graph(graph, labels)
+        matched = several_classes(run, graph, labels)
+        known, classes = matched.known, matched.classes
         training = [
             _training(known, size, count("seed", seed, 0) * 10_000 + i + 1) for size in sizes for i in range(repeats)
         ]

@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
+from distgssl.formats.ids import Originals
 from distgssl.runtime import shard
 from distgssl.store.manifest import FORMAT_VERSION
 from distgssl.store.snapshot import Snapshot
@@ -35,7 +36,15 @@ class Graph:
         What the call that made it decided and counted.
     """
 
-    def __init__(self, snapshot: Snapshot, workspace: Workspace | None = None, reverse_hosts: bool = False) -> None:
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        workspace: Workspace | None = None,
+        reverse_hosts: bool = False,
+        originals: Originals | None = None,
+        order: pa.Array | None = None,
+    ) -> None:
+        self.originals, self.order = originals or Originals(), order
         stored = snapshot.generation
         self.snapshot, self._workspace = snapshot, workspace
         self.reverse_hosts = (reverse_hosts or stored.reverse_hosts) and stored.ids == "text"
@@ -85,8 +94,24 @@ class Graph:
         """Return the ids as a `pandas.Index`, in the order of the matrix's rows and of every result."""
         import pandas as pd
 
-        names = [self.as_stored(self.snapshot.names(p)) for p in range(len(self.snapshot.partitions))]
-        return pd.Index(pa.chunked_array(names).to_pandas(), name="node")
+        names = self._names()
+        values = self.originals.to_pandas(names) if self.originals else names.to_pandas()
+        return pd.Index(values, name="node", tupleize_cols=False)
+
+    def _names(self) -> pa.ChunkedArray:
+        return pa.chunked_array([self.as_stored(self.snapshot.names(p)) for p in range(len(self.snapshot.partitions))])
+
+    def aligned(self, length: int) -> pa.Array | None:
+        """Return the nodes that the entries of an array stand for, if it has one for each. For the package's own use.
+
+        The order is that of the object that the graph was made from, or else the store's. Where the ids are numbers
+        from 0, of which some have no links, entry i is node i.
+        """
+        if length == self.nodes:
+            return self._names().combine_chunks() if self.order is None else self.order
+        ranges = [bound for part in self.snapshot.partitions for bound in (part.least, part.greatest)]
+        numbered = all(isinstance(bound, int) and 0 <= bound < length for bound in ranges)
+        return arrow.from_numpy(np.arange(length)) if numbered and self.order is None else None
 
     def to_dask(self) -> Any:
         """Return the adjacency matrix W as a Dask array whose chunks are SciPy sparse arrays of whole rows."""

@@ -9,14 +9,16 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import InputOptions, choice, count, need, number
+from distgssl.api.options import InputOptions, choice, count, number
 from distgssl.api.run import Run, running
 from distgssl.base.errors import InputError
+from distgssl.base.extras import need
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import monitor, warn
 from distgssl.formats import arrow
-from distgssl.formats.features import Block, FeatureOptions, file_blocks, object_blocks
+from distgssl.formats.features import Block, FeatureReader, file_blocks, object_blocks
 from distgssl.formats.files import find_files, is_path
+from distgssl.formats.options import FeatureOptions
 from distgssl.formats.source import Batch, Rejects, Source
 from distgssl.store.spill import Spill
 
@@ -50,7 +52,7 @@ def _spill(blocks: Iterable[Block], cosine: bool, folder: Location) -> list[_Poi
     from sklearn.preprocessing import normalize
 
     stored: list[_Points] = []
-    first = 0
+    first, centre = 0, None
     for matrix, names in blocks:
         monitor().update("reading features", 0, f"{first:,} points")
         matrix = matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
@@ -60,7 +62,13 @@ def _spill(blocks: Iterable[Block], cosine: bool, folder: Location) -> list[_Poi
             )
         if stored and matrix.shape[1] != stored[0].shape[1]:
             raise InputError(f"point {first} has {matrix.shape[1]} features, and the first has {stored[0].shape[1]}")
-        matrix = normalize(matrix) if cosine else matrix
+        if cosine:
+            matrix = normalize(matrix)
+        elif not sparse.issparse(matrix) and len(
+            matrix
+        ):  # distances come from squares, which a large offset would swamp
+            centre = np.sort(matrix[:999], axis=0)[min(len(matrix), 999) // 2] if centre is None else centre
+            matrix = matrix - centre
         arrays = (
             {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
             if sparse.issparse(matrix)
@@ -207,7 +215,16 @@ def _source(
     search = f"approximate search, recall {report['recall']:.1%} on a sample" if approximate else "exact search"
     named = "names" in blocks[0].spill or "ids" in blocks[0].spill
     notes = [f"{k} neighbours by {search}; sigma {report['sigma']:.4g}"]
-    return Source("the features", pieces, True, False, integers=True, named=named, add_repeats=False, notes=notes)
+    return Source(
+        "the features",
+        pieces,
+        True,
+        False,
+        integers="names" not in blocks[0].spill,
+        named=named,
+        add_repeats=False,
+        notes=notes,
+    )
 
 
 def knn(
@@ -260,19 +277,18 @@ def knn(
         k, cosine = count("k", k, 1, 1000), choice("metric", metric, ("euclidean", "cosine")) == "cosine"
         sigma = None if sigma is None else number("sigma", sigma, 0)
         need("sklearn", "ml")
-        ignored = (ignore_column,) if isinstance(ignore_column, str | int) else tuple(ignore_column)
         # Blocks have one size whatever the budget, since it decides which of equally near points is taken.
-        how = FeatureOptions(run.reading, id_column, ignored, 1 << 24)
+        reader = FeatureReader(FeatureOptions(id_column, ignore_column), run.reading.dialect, 1 << 24, run.summary)
         report: dict[str, Any] = {}
 
         def search(folder: Location) -> Source:
             if is_path(features):
                 files = find_files(features, run.locate, folder / "input")
                 run.ledger.reads(files)
-            blocks = (
-                file_blocks(files, how, run.summary) if is_path(features) else object_blocks(features, how, run.summary)
-            )
-            return _source(run, _spill(blocks, cosine, folder), k, sigma, approximate, folder, report)
+            blocks = file_blocks(files, reader) if is_path(features) else object_blocks(features, reader)
+            source = _source(run, _spill(blocks, cosine, folder), k, sigma, approximate, folder, report)
+            source.originals = reader.originals
+            return source
 
         graph = run.ingest(search, store, overwrite)
         run.describe(graph)

@@ -2,16 +2,14 @@
 
 from typing import Any, Unpack
 
-import numpy as np
-
 from distgssl.api.matching import read_known
 from distgssl.api.options import Options, count, number
 from distgssl.api.result import Result, solve
 from distgssl.api.run import running
 from distgssl.api.tables import View
 from distgssl.api.warm import read_start
+from distgssl.base.errors import InputError
 from distgssl.methods import stationary
-from distgssl.methods.seeds import Known
 from distgssl.runtime.work import Work
 
 
@@ -20,6 +18,7 @@ def pagerank(
     *,
     damping: float = 0.85,
     seeds: Any = None,
+    class_: Any = None,
     reverse: bool = False,
     tol: float = 1e-8,
     max_iter: int = 10_000,
@@ -37,7 +36,9 @@ def pagerank(
     damping : float
         The probability of following a link.
     seeds : path, list or labels, optional
-        Jump to these nodes, each equally, and not to all.
+        Jump to these nodes and not to all: each equally, or by the weights in a mapping or a ``weight`` column.
+    class_ : optional
+        Use only the seeds of this class.
     reverse : bool
         Walk against the links.
     tol : float
@@ -69,10 +70,17 @@ def pagerank(
         tol = number("tol", tol, 0, 1)
         limit = count("max_iter", max_iter)
         top = None if top is None else count("top", top)
-        graph, known = run.graph(graph), None
+        graph, known = run.graph(graph, seeds, warm_start), None
         if seeds is not None:
-            nodes = read_known(run, graph, seeds, bare=True)[0].nodes
-            known = Known(nodes, np.zeros(len(nodes), np.int64), 1)
+            matched = read_known(run, graph, seeds, bare=True, weighs=class_ is None)
+            if class_ is None and len(matched.classes) > 1:
+                raise InputError(
+                    f"the seeds have the classes {', '.join(map(repr, matched.classes[:10]))}. Choose one with "
+                    "--class, take all with --label-column none, or name a column of weights with --weight-column"
+                )
+            known = (matched if class_ is None else matched.only(class_)).known
+        elif class_ is not None:
+            raise InputError("--class chooses among seeds; pass --seeds too")
         warm = read_start(run, graph, warm_start, {"score": "stationary", "stationary": "stationary"})
         arguments = {"how": stationary.Teleport(damping, tol, limit, warm), "seeds": known, "reverse": bool(reverse)}
 

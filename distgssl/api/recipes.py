@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import choice, count, flag, number, suggestion
+from distgssl.api.options import choice, count, number
 from distgssl.base.errors import InputError
+from distgssl.base.wording import flag, suggestion
 from distgssl.methods.classify import METHODS
 from distgssl.methods.recipe import BALANCES, Recipe
 

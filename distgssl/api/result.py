@@ -16,6 +16,7 @@ from distgssl.api.writing import write_table
 from distgssl.base.errors import InputError
 from distgssl.base.location import PathLike
 from distgssl.base.sizes import format_size
+from distgssl.formats.ids import Originals
 from distgssl.formats.output import output_kind, plain_table
 from distgssl.runtime.columns import Columns
 from distgssl.runtime.engine import Outcome
@@ -25,16 +26,16 @@ PARTS_FROM = 50_000_000
 """A local Parquet result with more nodes than this is written in parts."""
 
 
-def _to_pandas(table: pa.Table) -> Any:
+def _to_pandas(table: pa.Table, originals: dict[str, Originals]) -> Any:
     import pandas as pd
 
     table = plain_table(table)
-    coded = [
-        name for name in ("label", "cluster") if name in table.column_names and pa.types.is_integer(table[name].type)
-    ]
     frame = table.to_pandas()
-    for name in coded:  # these may be missing, and must not turn into floats
-        frame[name] = table[name].cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
+    for name in set(table.column_names) & {"node", "label", "cluster", "seed"}:
+        if originals.get(name):
+            frame[name] = originals[name].to_pandas(table[name])
+        elif name in ("label", "cluster") and pa.types.is_integer(table[name].type):  # missing ones make no floats
+            frame[name] = table[name].cast(pa.int64()).to_pandas(types_mapper={pa.int64(): pd.Int64Dtype()}.get)
     return frame
 
 
@@ -56,6 +57,7 @@ class Result:
         self.embedding: Result | None = None
         self._pieces, self._graph, self._outcome = pieces, graph, outcome
         self.state: View | None = None
+        self.originals = {"node": graph.originals} if graph else {}
 
     @property
     def columns(self) -> Columns:
@@ -76,19 +78,22 @@ class Result:
 
     def to_arrow(self) -> pa.Table:
         """Return the whole table as a `pyarrow.Table`."""
-        return plain_table(pa.concat_tables(piece() for piece in self._tables()))
+        table = plain_table(pa.concat_tables(piece() for piece in self._tables()))
+        return pa.table(
+            {name: self.originals.get(name, Originals()).to_arrow(table[name]) for name in table.column_names}
+        )
 
     def to_pandas(self) -> Any:
         """Return the whole table as a `pandas.DataFrame`. A node without a label has a missing value."""
-        return _to_pandas(self.to_arrow())
+        return _to_pandas(pa.concat_tables(piece() for piece in self._tables()), self.originals)
 
     def to_dask(self) -> Any:
         """Return the table as a Dask DataFrame."""
         import dask.dataframe as dd
 
-        pieces = [_Keeper(self, piece) for piece in self._tables()]
+        pieces, originals = [_Keeper(self, piece) for piece in self._tables()], self.originals
         return dd.from_map(
-            lambda keeper: _to_pandas(keeper.piece()), pieces, meta=self.head(0), label="distgssl-result"
+            lambda keeper: _to_pandas(keeper.piece(), originals), pieces, meta=self.head(0), label="distgssl-result"
         )
 
     def head(self, rows: int = 5) -> Any:
@@ -98,7 +103,7 @@ class Result:
             tables.append(piece())
             if sum(map(len, tables)) >= rows:
                 break
-        return _to_pandas(pa.concat_tables(tables).slice(0, rows))
+        return _to_pandas(pa.concat_tables(tables).slice(0, rows), self.originals)
 
     def write(self, path: PathLike, *, parts: bool | None = None, **options: Unpack[RunOptions]) -> None:
         """Write the table. It appears whole or not at all.
@@ -148,7 +153,7 @@ class Result:
     def __reduce__(self) -> tuple[Any, ...]:
         # The pieces read temporary files, which go with this object or this process.
         pieces = constant(pa.concat_tables(piece() for piece in self._pieces)) if self._pieces else []
-        return Result, (pieces, self.report), {"embedding": self.embedding}
+        return Result, (pieces, self.report), {"embedding": self.embedding, "originals": self.originals}
 
     def __repr__(self) -> str:
         return "\n  ".join([f"<distgssl.Result of {self.report['command']}>", *self.report["summary"]])
@@ -206,6 +211,7 @@ def solve(
     describe: Callable[[dict[str, Any]], dict[str, Any]],
     top: tuple[str, int | None] = ("", None),
     state: dict[str, str] | None = None,
+    classes: Originals | None = None,
 ) -> Result:
     """Run a solve and wrap its columns. `describe` turns its report into the user's, and adds to the summary.
 
@@ -222,6 +228,7 @@ def solve(
     if top[1] is not None:
         pieces = constant(top_rows(pieces, top[0], top[1], tasks))
     result = Result(pieces, run.report(graph, **report), graph, outcome)
+    result.originals["label"] = classes or Originals()
     kept = {heading: name for heading, name in (state or {}).items() if name in outcome.columns.parts[0]}
     result.state = View(kept, raw_names=True) if kept else None
     return deliver(run, result)

@@ -3,24 +3,31 @@
 import contextlib
 import os
 import time
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
+import unicodedata
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from distgssl.api.graph import Graph
-from distgssl.api.options import Options, count, flag, need, suggestion
+from distgssl.api.options import Options
 from distgssl.base.display import is_interactive, showing
 from distgssl.base.errors import DistgsslError, HeldBackError, InputError, StoreError
+from distgssl.base.extras import need
 from distgssl.base.failures import local_failure
 from distgssl.base.ledger import Ledger
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import Monitor, active_monitor, warn
 from distgssl.base.reports import failure_report, jsonable, write_failure, write_json
 from distgssl.base.version import __version__
+from distgssl.base.wording import flag, for_caller, suggestion
+from distgssl.formats import arrow
 from distgssl.formats.edges import open_source
-from distgssl.formats.files import is_path, is_utf8
+from distgssl.formats.files import is_path
+from distgssl.formats.options import LabelOptions, ReadOptions
 from distgssl.formats.output import output_kind
-from distgssl.formats.source import ReadOptions, Source
+from distgssl.formats.source import Source
 from distgssl.kernels.jit import deferring_interrupts
 from distgssl.runtime.client import using
 from distgssl.runtime.engine import Engine
@@ -32,8 +39,8 @@ from distgssl.store.prune import prune
 from distgssl.store.snapshot import Snapshot
 from distgssl.store.spill import in_memory
 
-_READING = [field.name for field in fields(ReadOptions)]
-_OWN = ("quiet", "report", "partitions", "output", "parts", "plot", "dry_run", "label_column")
+_READING = list(ReadOptions.declared())
+_OWN = ("quiet", "report", "output", "parts", "plot", "dry_run", *LabelOptions.declared())
 CLUSTER = ("scheduler", "workers", "tls_ca_file", "tls_cert", "tls_key")
 PLOTS = (".png", ".svg", ".pdf")
 
@@ -50,12 +57,11 @@ class Run:
 
     def __init__(self, command: str, options: dict[str, Any], stack: contextlib.ExitStack) -> None:
         self.command, self.options, self.stack = command, options, stack
-        self.reading = ReadOptions(**{name: options[name] for name in _READING if name in options})
+        self.reading = ReadOptions()
         self.ledger = Ledger()
         self.summary: list[str] = []
         self.done: list[str] = []
         """What has been published, and stays so even if the call now fails."""
-        self.unmatched = 0
         self.engine: Engine
         self.locate = Settings(storage_options=options.get("storage_options")).locate
         self._started = time.perf_counter()
@@ -73,7 +79,7 @@ class Run:
         keys = [options.get(name) for name in ("tls_ca_file", "tls_cert", "tls_key")]
         keys.append(getattr(options.get("storage_options"), "file", None))
         self.ledger.reads([self.locate(file) for file in keys if file], "a file of credentials")
-        is_utf8(self.reading.encoding)
+        self.reading = ReadOptions.among(options)
         if target := self.output("output"):
             output_kind(target, options.get("parts"))
         if target := self.output("plot"):
@@ -107,9 +113,10 @@ class Run:
         self.done.append(f"generation {generation.number} of {store} is published")
         return Snapshot(store, generation)
 
-    def source(self, edges: Any, spool: Location, **changes: Any) -> Source:
-        """Decide how to read some edges."""
-        source = open_source(edges, replace(self.reading, **changes), self.locate, spool)
+    def source(self, edges: Any, spool: Location, others: Sequence[Any] = (), **changes: Any) -> Source:
+        """Decide how to read some edges, among whose files the job's `others` may lie."""
+        beside = [self.locate(other) for other in others if is_path(other) and other != "-"]
+        source = open_source(edges, replace(self.reading, **changes), self.locate, spool, beside)
         self.ledger.reads(source.files)
         return source
 
@@ -121,8 +128,7 @@ class Run:
         journal: dict[str, Any] | None = None,
     ) -> Graph:
         """Store a source, which may keep files in the folder that it is given. Without `store`, temporarily."""
-        engine, partitions = self.engine, self.options.get("partitions")
-        partitions = None if partitions is None else count("partitions", partitions)
+        engine = self.engine
         with contextlib.ExitStack() as failure:
             home = None if store is not None else engine.workspace()
             location = home.location / "graph.zarr" if home else self.store(store)  # type: ignore[arg-type]
@@ -136,7 +142,7 @@ class Run:
                 engine.check_visible(draft.root / "zarr.json", *source.files[:1])
                 tasks = engine.tasks()
                 with in_memory(work.location, tasks.cache_limit // 4 if engine.in_process else 0):
-                    generation = build_generation(source, self.reading, partitions, draft, work.location, tasks)
+                    generation, decomposed = build_generation(source, self.reading, draft, work.location, tasks)
                 generation.journal = _last_journal(location) if journal is None else journal
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()
@@ -152,7 +158,13 @@ class Run:
         )
         if generation.bad_rows:
             warn(source.notes[-1])
-        return Graph(snapshot, home)
+        composed = [unicodedata.normalize("NFC", name) for name in decomposed]
+        if composed and (twins := np.flatnonzero(snapshot.find(arrow.from_list(composed), tasks) >= 0)).size:
+            warn(
+                f"some ids differ only in how their accents are encoded, and are different nodes, such as "
+                f"{composed[twins[0]]!a} and {decomposed[twins[0]]!a}; normalise the input if they are one"
+            )
+        return Graph(snapshot, home, originals=source.originals, order=source.order)
 
     def store(self, store: Graph | PathLike) -> Location:
         """Return where a graph or a named store is."""
@@ -160,14 +172,14 @@ class Run:
         self.ledger.reads([location], "the store")
         return location
 
-    def graph(self, graph: Any) -> Graph:
+    def graph(self, graph: Any, *others: Any) -> Graph:
         """Take a graph as it is, open a store, or ingest anything else into a temporary one."""
         graph = graph[0] if isinstance(graph, list | tuple) and len(graph) == 1 and is_path(graph[0]) else graph
         if is_path(graph) and graph != "-" and generations.looks_like_store(location := self.locate(graph)):
             graph = Graph(Snapshot(location, generations.read_generation(self.store(location))))
         if isinstance(graph, Graph):
             self.store(graph)
-            for name in (*_READING, "partitions"):
+            for name in _READING:
                 if (
                     name not in ("encoding", "reverse_hosts")
                     and name in self.options
@@ -177,10 +189,10 @@ class Run:
                         f"{flag(name)} says how to read edges, and this graph is already stored; pass it to ingest"
                     )
             if self.reading.reverse_hosts and not graph.reverse_hosts:
-                graph = Graph(graph.snapshot, graph._workspace, reverse_hosts=True)
+                graph = Graph(graph.snapshot, graph._workspace, True, graph.originals, graph.order)
         else:
             edges = graph
-            graph = self.ingest(lambda spool: self.source(edges, spool), None)
+            graph = self.ingest(lambda spool: self.source(edges, spool, others), None)
         self.describe(graph)
         return graph
 
@@ -198,7 +210,13 @@ class Run:
             **({"graph": graph.info()} if graph else {}),
             **entries,
         }
-        return jsonable({**report, "summary": self.summary, "seconds": round(time.perf_counter() - self._started, 3)})
+        return jsonable(
+            {
+                **report,
+                "summary": list(map(for_caller, self.summary)),
+                "seconds": round(time.perf_counter() - self._started, 3),
+            }
+        )
 
     def publish(self, report: dict[str, Any]) -> dict[str, Any]:
         """Write a report if one was asked for."""
@@ -211,6 +229,8 @@ class Run:
         error = local_failure(error) if isinstance(error, OSError) else error
         if isinstance(error, DistgsslError) and self.done and not isinstance(error, HeldBackError):
             error.args = (f"{error}. Before that, {' and '.join(self.done)}",)
+        if isinstance(error, DistgsslError):
+            error.args = (for_caller(str(error)),)
         report = {**failure_report(self.command, error), "command": self.command, "summary": self.summary}
         with contextlib.suppress(AttributeError):
             error.report = report  # type: ignore[attr-defined]

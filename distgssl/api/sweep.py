@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from distgssl.api.matching import read_known
-from distgssl.api.options import InputOptions, Options, choice, suggestion
+from distgssl.api.options import Options, SeedOptions, choice
 from distgssl.api.recipes import check_gamma, for_graph, make_recipe
 from distgssl.api.result import Result, solve
 from distgssl.api.run import running
@@ -31,7 +31,6 @@ def sweep(
     mu: float | str | None = None,
     diagonal: str | None = None,
     class_: Any = None,
-    ignore_class: Any = (),
     tol: float | None = None,
     max_iter: int | None = None,
     **options: Unpack[Options],
@@ -46,7 +45,7 @@ def sweep(
         Direction is ignored: the weights are max(W, Wᵀ).
     seeds : path, list or labels
         A bare list is one class, named ``seed``.
-    gamma, mu, diagonal, ignore_class, tol, max_iter
+    gamma, mu, diagonal, tol, max_iter
         As for `classify` with ``method="lgamma"``.
     class_ : optional
         Sweep only this class.
@@ -67,18 +66,10 @@ def sweep(
     """
     with running("sweep", options) as run:
         fields = make_recipe("lgamma", tol, max_iter, gamma=gamma, mu=mu, diagonal=diagonal)
-        graph = run.graph(graph)
-        known, classes = read_known(run, graph, seeds, ignore_class, bare=True)
-        if class_ is not None:
-            names = [str(kind) for kind in classes]
-            if str(class_) not in names:
-                raise InputError(
-                    f"--class {class_}: the seeds in the graph have the classes "
-                    f"{', '.join(names[:20])}{suggestion(class_, names)}"
-                )
-            code = names.index(str(class_))
-            nodes = known.nodes[known.codes == code]
-            known, classes = Known(nodes, np.zeros(len(nodes), np.int64), 1), [classes[code]]
+        graph = run.graph(graph, seeds)
+        matched = read_known(run, graph, seeds, bare=True)
+        matched = matched if class_ is None else matched.only(class_)
+        known, classes = matched.known, matched.classes
         if mu == "auto" and known.classes < 2:
             raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
         recipe = for_graph(fields, graph)
@@ -94,7 +85,7 @@ def sweep(
             return {**report, "classes": classes, "sets": dict(zip(classes, report["sets"]))}
 
         work = Work(graph.snapshot, programs.sweep, {"known": known, "recipe": recipe}, needs)
-        return solve(run, graph, work, View({}, "label", classes, members=True), describe)
+        return solve(run, graph, work, View({}, "label", classes, members=True), describe, classes=matched.originals)
 
 
 def conductance(
@@ -103,7 +94,7 @@ def conductance(
     gamma: float | Sequence[float] = 1,
     *,
     diagonal: str = "auto",
-    **options: Unpack[InputOptions],
+    **options: Unpack[SeedOptions],
 ) -> Any:
     """Return a set's generalised conductance, 1ᵀL^γ1 / min(vol S, vol Sᶜ), with volumes in D_γ.
 
@@ -126,12 +117,12 @@ def conductance(
     >>> round(conductance([(0, 1), (1, 2), (2, 3)], [0, 1]), 4)
     0.3333
     """
-    with running("conductance", options, InputOptions) as run:
+    with running("conductance", options, SeedOptions) as run:
         gammas = [check_gamma(each) for each in np.atleast_1d(gamma).tolist()]
         graph = run.graph(graph)
-        members = read_known(run, graph, nodes, bare=True)[0].nodes
+        members = read_known(run, graph, nodes, bare=True).known.nodes
         arguments = {
-            "nodes": Known(members, np.zeros(len(members), np.int64), 1),
+            "nodes": Known.of(members),
             "gammas": gammas,
             "diagonal": choice("diagonal", diagonal, ("auto", "exact", "estimate")),
         }
@@ -144,7 +135,7 @@ def conductance(
 
 
 def estimate_gamma(
-    graph: Any, seeds: Any, *, most: float = 7, details: bool = False, **options: Unpack[InputOptions]
+    graph: Any, seeds: Any, *, most: float = 7, details: bool = False, **options: Unpack[SeedOptions]
 ) -> Any:
     """Estimate the γ under which the seeds' classes have the least conductance.
 
@@ -166,10 +157,11 @@ def estimate_gamma(
     -------
     float or dict
     """
-    with running("estimate_gamma", options, InputOptions) as run:
+    with running("estimate_gamma", options, SeedOptions) as run:
         gammas = np.arange(5, max(5, int(5 * check_gamma(most) + 1e-9)) + 1) / 5
         graph = run.graph(graph)
-        known, classes = read_known(run, graph, seeds, bare=True)
+        matched = read_known(run, graph, seeds, bare=True)
+        known, classes = matched.known, matched.classes
         report = run.engine.solve(
             Work(graph.snapshot, estimation.estimate_gamma, {"known": known, "gammas": gammas}, FORM_NEEDS), 0
         ).report

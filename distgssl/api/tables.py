@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from distgssl.api.graph import Graph
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
-from distgssl.formats.objects import id_array
+from distgssl.formats.ids import id_array
 from distgssl.runtime.columns import Columns
 
 Array = NDArray[Any]

@@ -14,11 +14,13 @@ from distgssl.base.location import Location
 from distgssl.base.monitor import warn
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
-from distgssl.formats.edgelist import RANGE_BYTES
-from distgssl.formats.files import find_files, reading, suffix
-from distgssl.formats.layout import detect, read_head
+from distgssl.formats.files import find_files
+from distgssl.formats.head import read_head
+from distgssl.formats.ids import as_ids
+from distgssl.formats.layout import layouts
+from distgssl.formats.options import Dialect
 from distgssl.formats.source import Rejects
-from distgssl.formats.tables import as_ids
+from distgssl.formats.streams import reading, suffix
 from distgssl.runtime.warm import Warm, match
 
 RAW = "stored_node"
@@ -56,7 +58,7 @@ def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tupl
                 parquet = pq.ParquetFile(stream)
             headings = parquet.schema_arrow.names
         else:
-            layout = detect(read_head(file, "utf-8"), {"node": "node"})
+            layout = layouts(read_head(file, "utf-8"), Dialect(), {"node": "node"})[0]
             headings = layout.names
         names = names or [name for name in wanted if name in headings]
         if not {"node", RAW} & set(headings) or not set(names) <= set(headings):
@@ -64,8 +66,8 @@ def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tupl
         if suffix(file) == ".parquet":
             pieces += [partial(_row_group, file, group, names, graph) for group in range(parquet.num_row_groups)]
         else:
-            text = TextRange.of(file, "utf-8", layout, [headings.index(name) for name in ("node", *names)], 1)
-            pieces += [partial(_text_range, part, names, graph) for part in text.split(RANGE_BYTES // 2)]
+            text = TextRange.of(file, layout, [headings.index(name) for name in ("node", *names)])
+            pieces += [partial(_text_range, part, names, graph) for part in text.split(1 << 24)]
     return pieces, names
 
 

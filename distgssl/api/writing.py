@@ -10,8 +10,8 @@ from distgssl.base import disk
 from distgssl.base.errors import DistgsslError
 from distgssl.base.location import Location, remove_files
 from distgssl.base.workspace import Workspace
-from distgssl.formats.files import compression
 from distgssl.formats.output import PART, encode_rows, open_output, output_kind, write_parquet
+from distgssl.formats.streams import compression
 from distgssl.runtime.engine import Engine
 
 

@@ -50,7 +50,7 @@ class Ledger:
 
     def reads(self, files: list[Location], role: str = "an input", replaced_by: tuple[str, ...] = ()) -> None:
         """Record files, or folders with all below them, that only the outputs `replaced_by` may write to."""
-        entries = [(file, role, replaced_by) for file in files if not file.is_stream]
+        entries = [(file.origin or file, role, replaced_by) for file in files if not file.is_stream]
         self._inputs += entries
         for name in list(self.outputs):
             self._check(name, entries)

@@ -47,7 +47,8 @@ class Location:
         self.url = text.rstrip("/") or "/"
         self.options = storage_options
         self.alias: str | None = None
-        """What messages call it, if it is a copy of a stream."""
+        self.origin: Location | None = None
+        """If it is a copy: what messages call it, and the file or archive that it came from."""
 
     def _split_query(self) -> tuple[str, str]:
         """Part the URL from its query. Outside HTTP, a ``?`` without a ``=`` after it belongs to the name."""

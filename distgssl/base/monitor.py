@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 
 from distgssl.base.errors import CancelledError, DistgsslWarning
+from distgssl.base.wording import for_caller
 
 
 @dataclass(frozen=True)
@@ -63,4 +64,4 @@ def monitor() -> Monitor:
 
 def warn(message: str) -> None:
     """Tell the user something that does not stop the job."""
-    warnings.warn(message, DistgsslWarning, stacklevel=3)
+    warnings.warn(for_caller(message), DistgsslWarning, stacklevel=3)

@@ -2,13 +2,16 @@
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any, NoReturn
 
 from distgssl.base.errors import InputError
 from distgssl.base.failures import without_secrets
+from distgssl.base.options import Options, Switch
 from distgssl.base.version import __version__
+from distgssl.base.wording import flag
+from distgssl.formats.options import FeatureOptions, LabelOptions, ReadOptions
 
 METHODS = "flow (default), directed, degree, undirected, hub, authority, second-order, p-laplacian, lgamma or auto"
 GRAPH = "a store, or edge files: a file, folder, glob, URL, or - for standard input"
@@ -87,28 +90,36 @@ def _running(parser: Parser) -> None:
     add("-q", "--quiet", action="store_true", help="show only warnings and errors")
 
 
+def _declared(parser: Parser, title: str, options: type[Options], only: Collection[str] | None = None) -> None:
+    """Add the flags of some declared options."""
+    add = parser.add_argument_group(title).add_argument
+    for name, option in options.declared().items():
+        values, text = option.values, option.described.replace("%", "%%")
+        if only is not None and name not in only:
+            continue
+        if isinstance(values, Switch):
+            add(flag(name), action=argparse.BooleanOptionalAction if values.negatable else "store_true", help=text)
+        elif values.metavar.endswith("..."):
+            add(flag(name), nargs="+", action="extend", metavar=values.metavar[:-3], help=text)
+        else:
+            add(
+                flag(name),
+                action="append" if values.repeated else "store",
+                type=values.parse,
+                metavar=values.metavar,
+                help=text,
+            )
+
+
 def _reading(parser: Parser) -> None:
-    add = parser.add_argument_group("reading edges").add_argument
-    add("--format", help="edges, adjacency, parquet, mtx or webgraph (recognised)")
-    add("--delimiter", metavar="CHAR", help="a character, tab or space (recognised)")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
-    add("--source", metavar="COLUMN", help="by name, or number from 1")
-    add("--target", metavar="COLUMN", help="by name, or number from 1")
-    add("--weights", metavar="COLUMN|none", help="the column of weights")
-    add("--decimal", metavar="MARK", help="the decimal mark of weights: . or ,")
-    add("--encoding", help="of all text files (utf-8)")
-    add("--undirected", action="store_true", help="each row links both ways")
-    add("--skip-bad-rows", action="store_true", help="count malformed rows and go on")
-    add("--vertices", nargs="+", action="extend", metavar="FILE", help="files that list the nodes, perhaps with names")
-    add("--reverse-hosts", action="store_true", help="show and match com.example as example.com")
-    add("--partitions", type=whole, metavar="N", help="blocks to cut the graph into (by its size)")
+    _declared(parser, "reading edges", ReadOptions)
 
 
 def _computing(parser: Parser, second: tuple[str, str] | None = None) -> Callable[..., Any]:
     parser.add_argument("graph", metavar="GRAPH", nargs="+", help=GRAPH)
     if second:
         parser.add_argument(second[0], metavar=second[0].upper(), help=second[1])
-        parser.add_argument("--label-column", metavar="COLUMN", help="its column of classes, by name or number from 1")
+        _declared(parser, "reading labels", LabelOptions)
     add = parser.add_argument_group("output and stopping").add_argument
     add("-o", "--output", metavar="FILE", default="-", help=".tsv, .csv or .parquet (TSV on standard output)")
     add("--parts", action=argparse.BooleanOptionalAction, help="write Parquet as a folder of parts")
@@ -138,7 +149,6 @@ def _lgamma(add: Callable[..., Any], kind: Callable[[Any], Any] = lambda kind: k
     add("--gamma", type=kind(number_or_auto), metavar="X|auto", help="the power of the Laplacian (2)")
     add("--mu", type=kind(number_or_auto), metavar="X|auto", help="the weight of the labels (0.01^gamma)")
     add("--diagonal", type=kind(str), help="how to obtain D_gamma: auto, exact or estimate")
-    add("--ignore-class", action="append", metavar="NAME", help="leave out a class's labels; may be repeated")
 
 
 def _storing(parser: Parser) -> None:
@@ -173,7 +183,9 @@ def build_parser() -> Parser:
     add("--min-confidence", type=float, metavar="X", help="keep the rows with at least this confidence")
     add("--warm-start", **warm)
 
-    add = _computing(command("pagerank", "find the stationary distribution"))
+    add = _computing(parser := command("pagerank", "find the stationary distribution"))
+    _declared(parser, "reading seeds", LabelOptions)
+    add("--class", dest="class_", metavar="NAME", help="use only the seeds of this class")
     add("--damping", type=float, help="the probability of following a link (0.85)")
     add("--seeds", metavar="SEEDS", help="jump only to these nodes")
     add("--reverse", action="store_true", help="walk against the links")
@@ -214,12 +226,8 @@ def build_parser() -> Parser:
     add("--metric", help="euclidean (default) or cosine")
     add("--sigma", type=float, help="weights are exp(-distance^2 / sigma^2) (the mean distance to the k-th)")
     add("--approximate", action=argparse.BooleanOptionalAction, help="search approximately (for large inputs)")
-    add("--id-column", metavar="COLUMN", help="the column of names (otherwise rows count from 0)")
-    add("--ignore-column", action="append", metavar="COLUMN", help="leave out a column; may be repeated")
-    add("--delimiter", metavar="CHAR", help="a character, tab or space (recognised)")
-    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row names the columns")
-    add("--decimal", metavar="MARK", help=". or ,")
-    add("--encoding", help="of a text file (utf-8)")
+    _declared(parser, "reading features", FeatureOptions)
+    _declared(parser, "reading text", ReadOptions, ("delimiter", "header", "quoting", "decimal", "encoding"))
     _storing(parser)
 
     parser = command("info", "count a graph's nodes and edges")

@@ -16,6 +16,7 @@ import distgssl
 from distgssl.base.display import is_interactive, say, showing, standard_output
 from distgssl.base.errors import DistgsslError, DistgsslWarning
 from distgssl.base.monitor import Monitor, active_monitor
+from distgssl.base.wording import at_command_line
 from distgssl.cli.arguments import build_parser
 
 
@@ -57,6 +58,7 @@ def _call(command: str, options: dict[str, Any], stamped: bool) -> None:
         warnings.simplefilter("always", DistgsslWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}", stamped)
         stack.enter_context(using(whole_process=True))
+        stack.callback(at_command_line.reset, at_command_line.set(True))
         compiling = "compiling kernels for this job and machine; they are kept for later runs"
         stack.enter_context(announcing(lambda: tell(compiling)))
         # A bar would be drawn through rows that go to the same terminal.

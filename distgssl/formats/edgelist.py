@@ -3,28 +3,25 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
+import pyarrow.compute as pc
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import Rows, TextRange
-from distgssl.formats.layout import (
-    INTEGER,
-    NUMBER,
-    Layout,
-    Line,
-    decimal_mark,
-    detect,
-    find_column,
-    find_columns,
-    parse_delimiter,
-    read_head,
-)
-from distgssl.formats.source import Batch, ReadOptions, Rejects, Source, usable_weights, weight_fault
+from distgssl.formats.edge_columns import describe, direction_column, edge_readings, mixed_directions
+from distgssl.formats.head import Head, read_head
+from distgssl.formats.headings import INTEGER, is_known
+from distgssl.formats.layout import Layout, layouts
+from distgssl.formats.options import ReadOptions
+from distgssl.formats.parquet import partition_columns
+from distgssl.formats.readings import Reading, decide, decimal_mark, question
+from distgssl.formats.source import Batch, Rejects, Source, usable_weights, weight_fault
 
-RANGE_BYTES = 1 << 25
+SAVED_AS_FLOAT = r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d+"
 
 
 def read_ids(rows: Rows, fields: int, rejects: Rejects) -> Batch:
@@ -41,31 +38,43 @@ class EdgeText:
     """A range of an edge list, whose wanted columns are source, target and perhaps weight."""
 
     text: TextRange
+    weighted: bool
     decimal: str | None = None
-    bipartite: bool = False
-    largest: int | None = None
-    """Ids must be numbers from 1 to this."""
+    largest: tuple[int, int] | None = None
+    """Sources and targets must be numbers from 1 to these."""
+    whole: bool = False
+    """The ids of the first rows are whole numbers, so that one like ``1e+05`` would be such a number too."""
+    direction: str | None = None
+    """What the last wanted column, Gephi's Type, says in the first row."""
 
     def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
         """Yield the edges."""
         for rows in self.text.rows(size, rejects):
-            batch = self._batch(rows, rejects)
-            if self.bipartite:
-                left, right = arrow.join("left:", rows.strings(0)), arrow.join("right:", rows.strings(1))
-                codes, batch.dictionary = arrow.encode(arrow.pa.concat_arrays([left, right]))
-                batch.source, batch.target = codes.reshape(2, -1)
-            yield batch
+            if direction := self.direction:
+                kinds = pc.ascii_lower(rows.strings(-1))
+                rows.reject(~arrow.search(kinds, f"^({direction})?$"), Rejects(), lambda _: mixed_directions(direction))
+            yield self._batch(rows, rejects)
 
     def _batch(self, rows: Rows, rejects: Rejects) -> Batch:
         batch = read_ids(rows, 2, rejects)
         count = len(rows)
-        if self.largest is not None:
+        if self.whole and batch.dictionary is not None:
+            floats = arrow.search(batch.dictionary, f"^({SAVED_AS_FLOAT})$")[np.array([batch.source, batch.target])]
+            rows.reject(
+                floats.any(axis=0),
+                Rejects(),
+                lambda row: (
+                    f"the id {rows.show(floats[:, row].argmax(), row)} would be a node of its own, if whole ids were "
+                    "saved as floats; save them as integers, or pass --source and --target to keep it apart"
+                ),
+            )
+        if largest := self.largest:
             ids = np.array([batch.source, batch.target])
             if batch.dictionary is not None:
                 ids = np.where(arrow.search(batch.dictionary, "^[1-9][0-9]{0,17}$"), 1, 0)[ids]
-            outside = ((ids < 1) | (ids > self.largest)).any(axis=0)
-            rows.reject(outside, rejects, lambda _: f"row and column must be numbers from 1 to {self.largest}")
-        if len(self.text.columns) == 3:
+            outside = ((ids < 1) | (ids > np.array(largest)[:, None])).any(axis=0)
+            rows.reject(outside, rejects, lambda _: f"row and column must be numbers from 1 to {max(largest)}")
+        if self.weighted:
             batch.weight = rows.numbers(2, self.decimal)
             rows.reject(~usable_weights(batch.weight), rejects, lambda row: weight_fault(rows.show(2, row)))
         return batch if len(rows) == count else self._batch(rows, rejects)
@@ -90,133 +99,133 @@ def adjacency_source(files: list[Location], options: ReadOptions) -> Source:
     """Read adjacency lists."""
     source = Source(str(files[0]), [], notes=["read as adjacency lists: a node, then its successors"])
     for file in files:
-        for first in read_head(file, options.encoding)[:1]:
+        for first in read_head(file, options.encoding).lines[:1]:
             if re.match(r"\s*\d+[,:;]", first.text):
                 raise InputError(f"{file}, line {first.number}: adjacency lists must be separated by blanks alone")
-            text = TextRange(file, options.encoding, " ", 2, (0, 1), start=first.start, line=first.number)
-            source.pieces += map(AdjacencyText, text.split(RANGE_BYTES))
+            text = TextRange(file, options.dialect, " ", 2, (0, 1), start=first.start, line=first.number)
+            source.pieces += map(AdjacencyText, text.split())
     return source
 
 
-def _is_adjacency(lines: list[Line]) -> bool:
+def _is_adjacency(head: Head) -> bool:
     """Lines of numbers in many lengths, no two starting alike, cannot be an edge list with a few bad rows."""
-    rows = [line.text.split() for line in lines if not line.is_comment]
+    rows = [line.text.split() for line in head.lines if not line.is_comment]
     lengths = [len(row) for row in rows]
     ragged = len(set(lengths)) >= 3 and max(map(lengths.count, set(lengths))) <= 0.7 * len(rows) and len(rows) > 5
     return ragged and len({row[0] for row in rows}) == len(rows) and all(INTEGER.fullmatch("".join(r)) for r in rows)
 
 
-def _weight_column(name: str, layout: Layout, ends: list[int], options: ReadOptions, konect: str | None) -> int | None:
-    if options.weights == "none" or (konect == "unweighted" and options.weights is None):
+def _counts_row(layout: Layout, options: ReadOptions) -> list[int] | None:
+    """Return the numbers of the first row, if they could be counts: of the nodes, and last of the edges."""
+    first = layout.rows[0] if len(layout.rows) > 1 and not layout.header and options.header is None else []
+    if not first or not all(INTEGER.fullmatch(value) and len(value) < 19 for value in first):
         return None
-    if options.weights is not None or layout.names:
-        return find_column(name, layout.names, layout.count, "weight", options.weights)
-    others = [i for i in layout.usable if i not in ends]
-    if not others or not (konect or (len(others) == 1 and layout.holds(others[0], NUMBER, 0.5))):
-        return None
-    values = layout.column(others[0])
-    if not konect and all(re.fullmatch(r"(9\d{8}|[12]\d{9})(\.\d+|(\d{3}){0,3})|(19|20)\d{6}", v) for v in values):
+    ids = {value for row in layout.rows[1:] for value in row[:2]}
+    within = all(not INTEGER.fullmatch(value) or int(value) <= max(map(int, first[:-1] or first)) for value in ids)
+    return list(map(int, first)) if within and len(ids) <= max(map(int, first[:-1] or first)) else None
+
+
+def _ask_if_counts(reading: Reading, counts: list[int], rows: int) -> None:
+    layout = reading.sample
+    if counts[-1] == rows - 1 and counts[0] > 2:
+        as_counts = replace(layout, rows=layout.rows[1:])
+        raise question(
+            layout.place,
+            [
+                Reading(as_counts, reading.columns, {"header": True}, "the first row counts the nodes and edges"),
+                Reading(layout, reading.columns, {"header": False}, "the first row is an edge"),
+            ],
+        )
+
+
+def _first_reading(head: Head, options: ReadOptions) -> Reading:
+    if re.search(r"\{'weight':|\{'.*'weight':", head.lines[-1].text) and options.weights != "none":
         raise InputError(
-            f"{name}, line {layout.first and layout.first.number}: the third column holds values like {values[0]}, "
-            "which look like timestamps; pass --weights none to ignore it or --weights 3 to use it as weights"
+            f"{head.name}: these are NetworkX's edges with attributes; save them with write_weighted_edgelist"
         )
-    return others[0]
+    found = layouts(head, options.dialect, {"source": options.source, "target": options.target})
+    first = found[0]
+    if len(first.rows) > 1 and len(first.rows[0]) != first.count and _counts_row(first, options):
+        # A row of counts that has another number of fields cannot be an edge.
+        found = layouts(head, replace(options.dialect, header=True), {"source": None, "target": None})
+    if all(line.text.endswith(" {}") for line in first.lines) and options.source is options.target is None:
+        options = replace(options, source=1, target=2)  # NetworkX's edges without attributes
+    return decide(found, partial(edge_readings, options=options))
 
 
-def _refuse_lookalikes(name: str, layout: Layout, ends: list[int], options: ReadOptions) -> None:
-    """Stop at files that would read as an edge list, and are something else."""
-    first, guessed = layout.first.text if layout.first else "", options.target is None and not layout.names
-    ids = [value for column in ends for value in layout.column(column)]
-    floats = [value for value in ids if re.fullmatch(r"\d+[.,]0+|\d([.,]\d+)?E\+\d+", value)]
-    lookalikes = {
-        f"whole ids of which some were saved as floats, such as {floats and floats[0]}, and would be other nodes; save "
-        "them as integers, or pass --source and --target to keep them apart": options.target is None
-        and 0 < len(floats) == sum(not INTEGER.fullmatch(value) for value in ids) < len(ids),
-        "JSON; save it as CSV or Parquet": re.match(r'\s*(\[\s*)?\{\s*"', first),
-        "NetworkX's edges with attributes; save them with write_weighted_edgelist": re.search(
-            r" \{'.*'weight':|\{'weight':", first
-        )
-        and options.weights != "none",
-        "an adjacency matrix; load it in Python and pass the matrix": layout.count > 3
-        and len(layout.sample) > 2
-        and (layout.names or layout.sample[0])[1:4] == layout.column(0)[:3],
-        "source, relation and target; pass --target 3, or --target 2 if the second column is meant": guessed
-        and layout.count == 3
-        and len(layout.sample) > 1
-        and len(set(layout.column(1))) == 1
-        and not layout.holds(2, NUMBER, 0.5)
-        and not layout.holds(1, INTEGER),
-    }
-    for kind in (kind for kind, found in lookalikes.items() if found):
-        raise InputError(f"{name}, line {layout.first and layout.first.number}: this looks like {kind}")
+def _konect_options(head: Head, options: ReadOptions) -> ReadOptions:
+    """Take in what KONECT's first line declares."""
+    declared = re.match(r"%\s*(sym|asym|bip)\b\s*(\w*)", head.lines[0].text)
+    if not declared:
+        return options
+    row = next(line.text for line in head.lines if not line.is_comment)
+    weighted = declared[2] != "unweighted" and len(re.split(r"[\s,]+", row.strip())) > 2
+    return replace(
+        options,
+        delimiter=options.delimiter or ("," if re.match(r"\d+,", row) else " "),
+        header=bool(options.header),
+        source=options.source or 1,
+        target=options.target or 2,
+        weights=options.weights or (3 if weighted else "none"),
+        undirected=options.undirected or declared[1] == "sym",
+        bipartite=declared[1] == "bip" if options.bipartite is None else options.bipartite,
+    )
 
 
-def _is_marked_undirected(name: str, layout: Layout) -> bool:
-    """Read the Type column of a Gephi export."""
-    folded = [column.lower() for column in layout.names]
-    kinds = {kind.lower() for kind in layout.column(folded.index("type"))} if "type" in folded else set()
-    if kinds >= {"directed", "undirected"}:
-        raise InputError(f"{name}: its Type column mixes Directed and Undirected; pass --undirected, or remove it")
-    return kinds == {"undirected"}
-
-
-def edge_list_source(files: list[Location], options: ReadOptions) -> Source:
-    """Read edge lists. The first file with rows decides the layout of all."""
-    source = Source(str(files[0]), [])
-    roles = {"source": options.source, "target": options.target}
-    shared: Layout | None = None
-    for file in files:
-        name, lines = str(file), read_head(file, options.encoding)
-        if all(line.is_comment for line in lines):
-            if lines and lines[-1].end > 1 << 19:
-                raise InputError(f"{name}: it starts with more comments than the limit of 512 KiB")
-            continue
-        if shared is None:
-            if options.format is None and _is_adjacency(lines):
-                return adjacency_source(files, options)
-            konect = re.match(r"%\s*(sym|asym|bip)\b\s*(\w*)", lines[0].text)
-            delimiter = parse_delimiter(options.delimiter) or (" " if konect else None)
-            shared = layout = detect(lines, roles, delimiter, options.header)
-            if layout.count < 2:
-                first = layout.first or lines[0]
-                raise InputError(
-                    f"{name}, line {first.number}: expected a source and a target, but found one field in "
-                    f"{first.text[:80]!r}; if they are separated by something unusual, pass --delimiter"
-                )
-            columns = find_columns(name, layout.names, layout.usable, roles)
-            weight = _weight_column(name, layout, columns, options, konect[2] or "weighted" if konect else None)
-            _refuse_lookalikes(name, layout, columns, options)
-            if weight in columns:
-                raise InputError(f"{name}: expected a source and a target beside the column of weights")
-            columns += [] if weight is None else [weight]
-            decimal = decimal_mark(name, layout, columns[2:], options.decimal)
-            source.weighted = weight is not None
-            source.directed = not (options.undirected or (konect and konect[1] != "asym"))
-            source.directed = source.directed and not _is_marked_undirected(name, layout)
-            shown = [repr(layout.names[i]) if i < len(layout.names) else f"column {i + 1}" for i in columns]
-            weights = f"weights in {shown[2]}" if source.weighted else "no weights"
-            source.notes.append(f"read edges from {shown[0]} to {shown[1]}, {weights}, {layout.describe()}")
-            own = columns
-        else:
-            layout, own = _like(shared, columns, name, lines)
-        text = TextRange.of(file, options.encoding, layout, own, 2)
-        source.pieces += [
-            EdgeText(part, decimal, bool(konect and konect[1] == "bip")) for part in text.split(RANGE_BYTES)
-        ]
-    return source
-
-
-def _like(shared: Layout, columns: list[int], name: str, lines: list[Line]) -> tuple[Layout, list[int]]:
+def _later_layout(first: Layout, columns: list[int], head: Head) -> tuple[Layout, list[int]]:
     """Lay out a later file of a set, which may repeat the first one's header, in any order, or have none."""
-    if shared.names:
-        wanted = {f"column {i + 1}": shared.names[i] for i in columns if i < len(shared.names)}
-        layout = detect(lines, dict(wanted), shared.delimiter, None)
-        if {column.casefold() for column in wanted.values()} <= {column.casefold() for column in layout.names}:
-            return layout, find_columns(name, layout.names, layout.usable, dict(wanted))
-    layout = detect(lines, {"source": None, "target": None}, shared.delimiter, False)
-    named = detect(lines, {"source": None, "target": None}, shared.delimiter, None)
-    if named.header and find_column(name, named.names, 0, "source", None) is not None:
-        if shared.names:
-            raise InputError(f"{name}, line {named.header.number}: its header differs from the first file's")
-        layout = named
-    return replace(layout, count=shared.count), columns
+    dialect = replace(first.dialect, delimiter=first.delimiter, header=None)
+    names = {f"column {i}": first.names[i] for i in columns if first.names and first.names[i]}
+    layout = layouts(head, dialect, names or {"source": None, "target": None})[0]
+    if first.header and not first.names and first.dialect.header:
+        return replace(layouts(head, replace(dialect, header=True), {})[0], count=first.count), columns
+    if layout.names == first.names and layout.names:
+        return layout, columns
+    if names and {name.casefold() for name in names.values()} <= {name.casefold() for name in layout.names}:
+        return layout, [layout.find("source", first.choice(i)) for i in columns]
+    layout = layouts(head, dialect, {"source": None, "target": None})[0]
+    if layout.header and first.dialect.header is not False and (first.names or any(map(is_known, layout.names))):
+        if first.names or [layout.named("source"), layout.named("target")] != [[i] for i in columns[:2]]:
+            raise InputError(f"{head.name}, line {layout.header.number}: its header differs from the first file's")
+        return replace(layout, count=first.count), columns
+    return replace(layouts(head, replace(dialect, header=False), {})[0], count=first.count), columns
+
+
+def edge_list_source(files: list[Location], options: ReadOptions) -> tuple[Source, ReadOptions]:
+    """Read edge lists. The first file with rows decides for all. Also returns the options with what it declares."""
+    source, first = Source(str(files[0]), []), None
+    if keys := [key for key in partition_columns(files)[0] if is_known(key)]:
+        raise InputError(
+            f"{files[0]}: its folders hold the column {keys[0]!r}, which is read only beside Parquet files"
+        )
+    for file in files:
+        head = read_head(file, options.encoding)
+        if all(line.is_comment for line in head.lines):
+            continue
+        if first is None:
+            if options.format is None and _is_adjacency(head):
+                return adjacency_source(files, options), options
+            options = _konect_options(head, options)
+            reading = _first_reading(head, options)
+            assert isinstance(reading.sample, Layout)
+            first, direction = reading.sample, direction_column(reading.sample, options)
+            columns = [*reading.columns.values(), *(direction[:1] if direction else ())]
+            source.weighted, source.directed = "weight" in reading.columns, not direction or direction[1] == "directed"
+            source.notes.append(describe(reading))
+            if counts := _counts_row(first, options):
+                source.check_rows = partial(_ask_if_counts, reading, counts)
+            ids = [value for i in columns[:2] for value in first.column(i)]
+            whole = [bool(INTEGER.fullmatch(value)) for value in ids]
+            numeric = any(whole) and all(each or re.fullmatch(SAVED_AS_FLOAT, v) for each, v in zip(whole, ids))
+            piece = partial(
+                EdgeText,
+                weighted=source.weighted,
+                decimal=decimal_mark(first, columns[2:3] * source.weighted),
+                whole=numeric and options.target is None,
+                direction=direction and direction[1],
+            )
+            layout, own = first, columns
+        else:
+            layout, own = _later_layout(first, columns, head)
+        source.pieces += map(piece, TextRange.of(file, layout, own, 2, bool(direction)).split())
+    return source, options

@@ -1,8 +1,9 @@
 """Feature vectors, a bounded number of rows at a time."""
 
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,57 +13,44 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
-from distgssl.formats.files import reading, suffix
-from distgssl.formats.layout import NUMBER, decimal_mark, detect, find_column, is_known, parse_delimiter, read_head
-from distgssl.formats.objects import library, to_table
-from distgssl.formats.source import ReadOptions, Rejects
-from distgssl.formats.tables import as_ids, value_type
+from distgssl.formats.feature_columns import feature_readings
+from distgssl.formats.frames import Frame, has_own_index
+from distgssl.formats.head import read_head
+from distgssl.formats.headings import INTEGER
+from distgssl.formats.ids import Originals, library
+from distgssl.formats.layout import Layout, layouts
+from distgssl.formats.options import Dialect, FeatureOptions
+from distgssl.formats.parquet import open_parquet
+from distgssl.formats.readings import Reading, decide, decimal_mark
+from distgssl.formats.sample import Sample
+from distgssl.formats.source import Rejects
+from distgssl.formats.streams import reading, suffix
 
-ID_HEADING = re.compile(r"(?i:(.*[_ .-])?id|index|node|name|unnamed: 0|__index_level_0__)|.*[a-z](Id|ID)|")
-"""The headings of a column of names. pandas leaves its index's empty, or makes one up."""
-MEANT_AS_NUMBER = re.compile(rf"{NUMBER.pattern}|[-+]?\d{{1,3}}([\s']\d{{3}})+([.,]\d*)?", re.IGNORECASE)
-"""Spaces between thousands are not read, but they must not turn a feature into the names."""
 TOTAL = r"(?i)(grand )?(totals?|sum):?"
 Block = tuple[Any, pa.Array | None]
 """A dense or CSR matrix, and perhaps a name for each of its rows."""
 
 
-@dataclass(frozen=True)
-class FeatureOptions:
-    """How to read features."""
+@dataclass
+class FeatureReader:
+    """How to read features, and what was found out meanwhile."""
 
-    text: ReadOptions
-    id_column: str | int | None
-    ignore: tuple[str | int, ...]
+    options: FeatureOptions
+    dialect: Dialect
     size: int
     """Bytes in a block."""
+    notes: list[str]
+    originals: Originals = field(default_factory=Originals)
+    headings: list[str] = field(default_factory=list)
 
-
-def _choose(
-    name: str, names: list[str], numeric: dict[int, bool], options: FeatureOptions, notes: list[str]
-) -> tuple[int | None, list[int]]:
-    """Return the column of names, if any, and those of features."""
-    count = max(numeric, default=-1) + 1
-    ignored = {find_column(name, names, count, "--ignore-column", each) for each in options.ignore}
-    usable = [i for i in numeric if i not in ignored]
-    ids = None if options.id_column is None else find_column(name, names, count, "--id-column", options.id_column)
-    headed = [i for i in usable if names and ID_HEADING.fullmatch(names[i])]
-    if ids is None:
-        ids = next(iter(headed + [i for i in usable[:1] if not numeric[i]]), None)
-    columns = [i for i in usable if i != ids]
-    for i in columns:
-        shown = names[i] if names else i + 1
-        if not numeric[i] or (names and len(names[i]) > 1 and is_known("class", names[i])):
-            what = "looks like the classes" if numeric[i] else "is not numeric"
-            raise InputError(
-                f"{name}: the column {shown!r} {what}; pass --ignore-column {shown}, or --id-column {shown} "
-                "if it has the names"
-            )
-    if not columns:
-        raise InputError(f"{name}: no columns of features found")
-    named = "rows are numbered from 0" if ids is None else f"names in column {ids + 1}"
-    notes.append(f"read {len(columns)} features; {named}")
-    return ids, columns
+    def decide(self, samples: Sequence[Sample], first_is_id: bool = False) -> tuple[Reading, list[int], list[int]]:
+        """Return the reading, with its column of names, if it has one, and its columns of features."""
+        found = decide(samples, partial(feature_readings, options=self.options, first_is_id=first_is_id))
+        ids, columns = [found.columns["name"]] if "name" in found.columns else [], list(found.columns.values())
+        named = f"names in {found.sample.title(ids[0])}" if ids else "rows are numbered from 0"
+        self.notes.append(f"read {len(columns) - len(ids)} features; {named}")
+        self.headings = [str(found.sample.choice(i)) for i in columns[len(ids) :]]
+        return found, ids, columns[len(ids) :]
 
 
 def _matrix_blocks(matrix: Any, name: str, size: int) -> Iterator[Block]:
@@ -81,18 +69,12 @@ def _matrix_blocks(matrix: Any, name: str, size: int) -> Iterator[Block]:
         yield matrix[start : start + step], None
 
 
-def _table_blocks(tables: Iterable[pa.Table], name: str, options: FeatureOptions, notes: list[str]) -> Iterator[Block]:
+def _table_blocks(frames: Iterable[Frame], name: str, reader: FeatureReader) -> Iterator[Block]:
     chosen = None
-    for table in tables:
-        if chosen is None:
-            kinds = {i: value_type(field.type) for i, field in enumerate(table.schema)}
-            numeric = {
-                i: pa.types.is_nested(kind) or (pa.types.is_primitive(kind) and not pa.types.is_temporal(kind))
-                for i, kind in kinds.items()
-            }
-            chosen = _choose(name, table.column_names, numeric, options, notes)
-        if len(table):
-            ids = None if chosen[0] is None else as_ids(table[chosen[0]].combine_chunks(), name)
+    for frame in frames:
+        if len(table := frame.table):
+            chosen = chosen or reader.decide([Sample.of(name, table)])[1:]
+            ids = frame.ids(chosen[0][0], name, reader.originals) if chosen[0] else None
             if ids is not None and ids.null_count:
                 raise InputError(f"{name}: some rows have no name")
             try:  # a column may hold a whole vector in each row
@@ -105,29 +87,32 @@ def _table_blocks(tables: Iterable[pa.Table], name: str, options: FeatureOptions
             yield matrix, ids
 
 
-def _text_blocks(files: list[Location], options: FeatureOptions, notes: list[str]) -> Iterator[Block]:
-    chosen, text = None, options.text
-    headings: list[str] = []
+def _layouts(file: Location, dialect: Dialect) -> tuple[list[Layout], bool]:
+    """Lay a file out. Also says whether it is word2vec's, whose first line counts its rows and their features."""
+    head = read_head(file, dialect.encoding)
+    counts, *rows = [line.text.split() for line in head.lines[:3]] or [[]]
+    counted = len(counts) == 2 and all(map(INTEGER.fullmatch, counts)) and dialect.header is not False
+    counted = counted and bool(rows) and all(len(row) == int(counts[1]) + 1 > 2 for row in rows)
+    return layouts(head, replace(dialect, header=True, delimiter=" ") if counted else dialect, {}), counted
+
+
+def _text_blocks(files: list[Location], reader: FeatureReader) -> Iterator[Block]:
+    first = None
     for file in files:
-        layout = detect(read_head(file, text.encoding), {}, parse_delimiter(text.delimiter), text.header)
-        if not layout.first:
+        found, counted = _layouts(file, reader.dialect)
+        layout = found[0]
+        if not layout.rows:
             continue
-        top = [] if layout.header else layout.sample[0]
-        counting = len(top) > 1 and top[-len(top) + (not top[0]) :] == [str(i) for i in range(len(top) - (not top[0]))]
-        if text.header is None and counting and any("." in value for row in layout.sample[1:] for value in row):
-            layout = detect(read_head(file, text.encoding), {}, layout.delimiter, True)  # pandas' own column names
-        headings = headings or layout.names
-        if layout.names and layout.names != headings:
+        if first is None:
+            chosen, wanted, columns = reader.decide(found, counted)
+            assert isinstance(chosen.sample, Layout)
+            first = layout = chosen.sample
+        if layout.names and layout.names != first.names:
             raise InputError(f"{file}: its header differs from the first file's")
-        numeric = {i: layout.holds(i, MEANT_AS_NUMBER, 0.5) for i in range(layout.count) if layout.column(i)}
-        ids, columns = chosen = chosen or _choose(str(file), layout.names, numeric, options, notes)
-        decimal, wanted = decimal_mark(str(file), layout, columns, text.decimal), [] if ids is None else [ids]
         if max(columns) >= layout.count:
             raise InputError(f"{file}: it has fewer columns than the first file")
-        sums = np.zeros(len(columns))
-        for rows in TextRange.of(file, text.encoding, layout, wanted + columns, len(wanted)).rows(
-            options.size // 4, Rejects()
-        ):
+        decimal, sums = decimal_mark(layout, columns), np.zeros(len(columns))
+        for rows in TextRange.of(file, layout, wanted + columns, len(wanted)).rows(reader.size // 4, Rejects()):
             names = None
             if wanted:
                 codes, distinct = rows.encode(1, Rejects())
@@ -171,30 +156,27 @@ def _npy_blocks(file: Location, size: int) -> Iterator[Block]:
             yield np.frombuffer(data, dtype).reshape((rows, shape[1]), order="F" if by_column else "C"), None
 
 
-def file_blocks(files: list[Location], options: FeatureOptions, notes: list[str]) -> Iterator[Block]:
+def file_blocks(files: list[Location], reader: FeatureReader) -> Iterator[Block]:
     """Read ``.npy``, ``.npz`` (sparse, or with a matrix named X), Parquet or delimited text. Nothing is unpickled."""
-    import zipfile
-
-    import pyarrow.parquet as pq
     from scipy.sparse import load_npz
 
     kind = suffix(files[0])
-    if kind not in (".npy", ".npz", ".parquet"):
-        yield from _text_blocks(files, options, notes)
+    if kind == ".parquet":
+        opened = open_parquet(files)
+        for other in (each for each in opened if each.names != opened[0].names):
+            raise InputError(f"{other.file}: its columns differ from the first file's")
+        steps = [max(1, reader.size * sum(each.group_rows) // (16 * each.file.size())) for each in opened]
+        tables = (table for each, step in zip(opened, steps) for table in each.tables(min(step, 1 << 16)))
+        yield from _table_blocks(map(Frame, tables), str(files[0]), reader)
         return
-    headings: list[str] = []
+    if kind not in (".npy", ".npz"):
+        yield from _text_blocks(files, reader)
+        return
     for file in files:
         try:
             with reading(file.__str__), file.open() as stream:
                 if kind == ".npy":
-                    yield from _npy_blocks(file, options.size)
-                elif kind == ".parquet":
-                    parquet = pq.ParquetFile(stream)
-                    if (headings := headings or parquet.schema_arrow.names) != parquet.schema_arrow.names:
-                        raise ValueError("its columns differ from the first file's")
-                    step = max(1, options.size * parquet.metadata.num_rows // (16 * file.size()))
-                    batches = (pa.Table.from_batches([batch]) for batch in parquet.iter_batches(min(step, 1 << 16)))
-                    yield from _table_blocks(batches, str(file), options, notes if file is files[0] else [])
+                    yield from _npy_blocks(file, reader.size)
                 else:
                     arrays = np.load(stream, allow_pickle=False)
                     if "indices" in arrays or "row" in arrays:
@@ -203,25 +185,25 @@ def file_blocks(files: list[Location], options: FeatureOptions, notes: list[str]
                         matrix.check_format()
                     else:
                         matrix = arrays[arrays.files[0] if len(arrays.files) == 1 else "X"]
-                    yield from _matrix_blocks(matrix, str(file), options.size)
-        except (ValueError, KeyError, zipfile.BadZipFile) as error:
+                    yield from _matrix_blocks(matrix, str(file), reader.size)
+        except (ValueError, KeyError) as error:
             raise error if isinstance(error, InputError) else InputError(f"{file}: {error}") from None
 
 
-def object_blocks(features: Any, options: FeatureOptions, notes: list[str]) -> Iterator[Block]:
+def object_blocks(features: Any, reader: FeatureReader) -> Iterator[Block]:
     """Read a NumPy, SciPy or Dask matrix, or a pandas, Polars, Arrow or Dask table."""
     name, origin = "the features", library(features)
     if "dask" in origin and hasattr(features, "npartitions") and hasattr(features, "columns"):
-        yield from _table_blocks((to_table(part.compute()) for part in features.partitions), name, options, notes)
+        yield from _table_blocks((Frame.of(part.compute()) for part in features.partitions), name, reader)
     elif "dask" in origin and features.ndim == 2:
         for block in features.rechunk({1: -1}).to_delayed().ravel():
-            yield from _matrix_blocks(block.compute(), name, options.size)
+            yield from _matrix_blocks(block.compute(), name, reader.size)
     elif hasattr(features, "columns"):
-        indexed = "pandas" in origin and not features.index.equals(type(features)(index=range(len(features))).index)
-        table = to_table(features.rename_axis("id").reset_index() if indexed and "id" not in features else features)
-        step = max(1, options.size * len(table) // (2 * table.nbytes + 1))
-        yield from _table_blocks(
-            (table.slice(start, step) for start in range(0, len(table), step)), name, options, notes
-        )
+        frame = Frame.of(features, has_own_index(features))
+        if has_own_index(features) and reader.options.id_column is None and "id" not in features:
+            reader.options = replace(reader.options, id_column=1)
+        step = max(1, reader.size * len(frame.table) // (2 * frame.table.nbytes + 1))
+        slices = (replace(frame, table=frame.table.slice(at, step)) for at in range(0, len(frame.table), step))
+        yield from _table_blocks(slices, name, reader)
     else:
-        yield from _matrix_blocks(features if "scipy" in origin else np.asarray(features), name, options.size)
+        yield from _matrix_blocks(features if "scipy" in origin else np.asarray(features), name, reader.size)

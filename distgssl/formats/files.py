@@ -1,46 +1,42 @@
-"""Finding users' files, and opening them as streams of UTF-8."""
+"""Finding users' files: in folders, by patterns, in archives and on streams."""
 
-import codecs
-import contextlib
+import fnmatch
 import glob
-import io
-import lzma
 import os
 import posixpath
 import re
 import shutil
 import sys
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import IO, Any
-
-import pyarrow as pa
-from fsspec.compression import compr
-from fsspec.utils import infer_compression
-from isal import isal_zlib
 
 from distgssl.base import disk, remote
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-
-if sys.version_info >= (3, 14):
-    from compression.zstd import ZstdError
-else:
-    from backports.zstd import ZstdError
+from distgssl.formats.archives import ARCHIVE, unpack
 
 Locate = Callable[[Any], Location]
-DAMAGE: Any = (
-    EOFError,
-    OSError,
-    UnicodeError,
-    ZstdError,
-    isal_zlib.error,
-    lzma.LZMAError,
-    zlib.error,
-    pa.ArrowInvalid,
-)
 GLOB = r"[*?\[]"
 BESIDE_DATA = re.compile(r"^([._]|readme|license|meta\.)|(\.(crc|md5|sha\d+|asc|sig|bak|orig|old)|~)$", re.IGNORECASE)
+TABLE_FORMATS = {
+    r"(^|/)_delta_log/": "Delta Lake table; pass deltalake.DeltaTable(path).file_uris()",
+    r"(^|/)metadata/.*\.metadata\.json$": "Iceberg table; pass the data files of its current snapshot",
+    r"(^|/)\.hoodie/": "Hudi table; export its current snapshot as Parquet",
+}
+"""Their folders keep the files of rows that have since been removed."""
+
+
+def _data_files(place: Location, paths: list[str]) -> list[str]:
+    """Return those of a folder's or archive's files that hold its data."""
+    for sign, kind in TABLE_FORMATS.items():
+        if any(re.search(sign, path) for path in paths):
+            raise InputError(f"{place}: its files include removed rows, since it is a {kind}")
+    paths = [path for path in sorted(paths) if not any(map(BESIDE_DATA.search, path.split("/")))]
+    if any(posixpath.basename(path).startswith("out.") for path in paths):  # KONECT's edges, beside their attributes
+        paths = [path for path in paths if not posixpath.basename(path).startswith(("ent.", "rel."))]
+    if not paths:
+        raise InputError(f"{place}: no files found")
+    return paths
 
 
 def is_path(value: object) -> bool:
@@ -71,10 +67,7 @@ def expand(pattern: Location) -> list[Location]:
     for match, name in matches:
         below = {f"{name}/{path}": match / path for path in match.files()}
         found.update(below if below or match.is_folder() else {name: match})
-    files = [found[path] for path in sorted(found) if not any(map(BESIDE_DATA.search, path.split("/")))]
-    if not files:
-        raise InputError(f"{pattern}: no files found")
-    return files
+    return [found[path] for path in _data_files(pattern, list(found))]
 
 
 def _copy(source: Location | None, folder: Location) -> Location:
@@ -95,56 +88,43 @@ def _copy(source: Location | None, folder: Location) -> Location:
     return copy
 
 
+def _members(archive: Location, pattern: str | None, folder: Location) -> list[Location]:
+    """Unpack the members that a pattern names, or the only one."""
+
+    def choose(names: list[str]) -> list[str]:
+        if pattern in names:
+            return [pattern]
+        chosen = [
+            name
+            for name in names
+            if not pattern or fnmatch.fnmatchcase(name, pattern) or name.startswith(f"{pattern}/")
+        ]
+        chosen = _data_files(archive / (pattern or ""), chosen)
+        if not pattern and len(chosen) > 1:
+            raise InputError(
+                f"{archive} holds several files: {', '.join(map(repr, chosen[:10]))}. Name one as "
+                f"{archive / chosen[0]}, or all as {archive / '*'}"
+            )
+        return chosen
+
+    return unpack(archive, choose, folder)
+
+
 def find_files(paths: Any, locate: Locate, spool: Location) -> list[Location]:
     """Expand one or more paths, each file once. What can be read only once, or only whole, is copied under `spool`."""
     found: dict[str, Location] = {}
     for number, path in enumerate([paths] if is_path(paths) else paths):
-        location = None if path == "-" else locate(path)
+        location, members = None if path == "-" else locate(path), None
         if location is None or location.is_stream:
             location = _copy(location, spool / str(number))
-        for file in expand(location):
-            whole = not file.is_local and not remote.serves_ranges(file.fs, file.path, str(file))
-            found[file.url] = _copy(file, spool / f"{number}.{len(found)}") if whole else file
+        if (inside := ARCHIVE.fullmatch(location.url)) and inside["members"]:
+            archive = Location(inside["archive"] + (inside["query"] or ""), **location.options)
+            location, members = (archive, inside["members"]) if archive.is_file() else (location, None)
+        for i, file in enumerate(expand(location)):
+            folder, origin = spool / f"{number}.{i}", file
+            if not file.is_local and not remote.serves_ranges(file.fs, file.path, str(file)):
+                file = _copy(file, folder)
+            for each in _members(file, members, folder) if ARCHIVE.fullmatch(file.name) else [file]:
+                each.origin = origin if each is not origin else None
+                found[each.url if each is origin else f"{origin.url}/{each}"] = each
     return list(found.values())
-
-
-def compression(file: Location) -> str | None:
-    """Name the file's compression, from its ending."""
-    return infer_compression(file.name)
-
-
-def suffix(file: Location) -> str:
-    """Return the file's ending under any compression, in lower case."""
-    name = posixpath.splitext(file.name)[0] if compression(file) else file.name
-    return posixpath.splitext(name)[1].lower()
-
-
-def is_utf8(encoding: str) -> bool:
-    """Say whether text in this encoding needs no conversion."""
-    try:
-        "".encode(encoding)
-    except LookupError:
-        raise InputError(f"--encoding {encoding}: no such encoding; try cp1252, latin-1 or utf-16") from None
-    return codecs.lookup(encoding).name in ("utf-8", "utf-8-sig")
-
-
-@contextlib.contextmanager
-def open_text(file: Location, encoding: str) -> Iterator[IO[bytes]]:
-    """Open a file as decompressed UTF-8."""
-    with file.open() as raw, compr[compression(file)](raw, mode="r") as stream:
-        yield (
-            stream
-            if is_utf8(encoding)
-            else io.BufferedReader(pa.transcoding_input_stream(pa.PythonFile(stream, "r"), encoding, "utf-8"))
-        )
-
-
-@contextlib.contextmanager
-def reading(place: Callable[[], str]) -> Iterator[None]:
-    """Report a file that cannot be read to its end as the user's to fix."""
-    try:
-        yield
-    except DAMAGE as error:
-        if getattr(error, "errno", None):  # the system's trouble, which says nothing of the file's content
-            raise
-        raise InputError(f"{place()}: the file is cut short, damaged or misnamed ({error})") from None

@@ -1,8 +1,7 @@
-"""Graphs that are Python objects: matrices, NetworkX and igraph graphs, tables and lists of pairs."""
+"""Choosing the reader for a graph that is a Python object."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,151 +9,108 @@ import pyarrow as pa
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-from distgssl.formats import arrow
 from distgssl.formats.files import expand
-from distgssl.formats.source import Batch, ReadOptions, Rejects, Source, declare_nodes, usable_weights, weight_fault
-from distgssl.formats.tables import PIECE_ROWS, parquet_source, table_source
+from distgssl.formats.frames import Frame
+from distgssl.formats.graphs import graph_source
+from distgssl.formats.ids import library
+from distgssl.formats.matrices import matrix_source, named_matrix_source
+from distgssl.formats.options import ReadOptions
+from distgssl.formats.source import Source
+from distgssl.formats.tables import parquet_source, table_source
+
+HEADINGS = ["source", "target", "weight"]
 
 
-def library(value: object) -> set[str]:
-    """Name the packages that an object's class and its bases come from, without importing any."""
-    return {kind.__module__.split(".")[0] for kind in type(value).__mro__}
-
-
-def id_array(values: Sequence[Any]) -> pa.Array:
-    """Return Python ids as int64 if all are such integers, and otherwise as text."""
-    if all(isinstance(value, Integral) and -(2**63) <= int(value) < 2**63 for value in values):
-        return arrow.from_numpy(np.array(values, np.int64))
-    return arrow.from_list("" if value is None or value != value else str(value) for value in values)
-
-
-@dataclass(frozen=True)
-class Ready:
-    """A batch that needs no reading."""
-
-    batch: Batch
-
-    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
-        """Yield it."""
-        yield self.batch
-
-
-@dataclass(frozen=True)
-class MatrixRows:
-    """Consecutive rows of a CSR matrix."""
-
-    name: str
-    row: int
-    offsets: Any
-    columns: Any
-    values: Any
-    weighted: bool
-    first: int
-
-    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
-        """Yield the entries that are not zero."""
-        for start in range(0, len(self.columns), size // 16):
-            span = slice(start, start + size // 16)
-            counts = np.diff(np.clip(self.offsets - self.offsets[0], span.start, span.stop))
-            rows = np.repeat(np.arange(len(counts)) + (self.row + self.first), counts)
-            values = self.values[span].astype(np.float64)
-            batch = Batch(rows, self.columns[span] + np.int64(self.first), values if self.weighted else None)
-            for i in np.flatnonzero(~usable_weights(values))[:1] if self.weighted else ():
-                column = self.columns[start + i] + self.first
-                raise InputError(f"{self.name}, row {rows[i]}, column {column}: {weight_fault(values[i])}")
-            yield batch if values.all() else batch.where(values != 0)
-
-
-def matrix_source(matrix: Any, options: ReadOptions, name: str = "the matrix", first: int = 0) -> Source:
-    """Read an adjacency matrix, dense or sparse, whose rows are the nodes `first`, `first` + 1, …."""
-    from scipy import sparse
-
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(
-            f"{name} has shape {matrix.shape}, and an adjacency matrix is square; "
-            "pass a list of edges as a table or a list of pairs"
+def _columns_source(columns: list[Any], options: ReadOptions) -> Source:
+    """Read sources, targets and perhaps weights."""
+    if len({len(column) for column in columns}) > 1:
+        raise InputError("the sources, targets and any weights must be equally many")
+    if all(isinstance(column, np.ndarray) and column.dtype.kind in "iufU" for column in columns):
+        return table_source(
+            Frame(pa.table(list(map(np.ascontiguousarray, columns)), HEADINGS[: len(columns)])), options
         )
-    if matrix.dtype.kind not in "biuf":
-        raise InputError(f"{name} holds {matrix.dtype} values, and weights must be real numbers")
-    nodes = declare_nodes(name, first, matrix.shape[0], matrix.size)
-    matrix = sparse.csr_array(matrix if sparse.issparse(matrix) else matrix.astype(np.float64, copy=False))
-    if not matrix.has_canonical_format:
-        matrix = matrix.copy()
-        matrix.sum_duplicates()
-    if options.undirected:
-        matrix = sparse.triu(matrix.maximum(matrix.T) if (matrix.data >= 0).all() else matrix + matrix.T, format="csr")
-    weighted = options.weights != "none" and not (matrix.data == 1).all()
-    source = Source(name, [nodes], weighted, integers=True)
-    cuts = np.unique([0, *np.searchsorted(matrix.indptr, range(0, matrix.nnz, PIECE_ROWS)), matrix.shape[0]])
-    for start, stop in zip(cuts[:-1].tolist(), cuts[1:].tolist()):
-        offsets = matrix.indptr[start : stop + 1].astype(np.int64)
-        span = slice(offsets[0], offsets[-1])
-        source.pieces.append(MatrixRows(name, start, offsets, matrix.indices[span], matrix.data[span], weighted, first))
-    return source
+    frame = Frame.of_lists(dict(zip(HEADINGS, map(list, columns[:2]))))
+    for weights in columns[2:]:
+        frame.table = frame.table.append_column("weight", pa.array(map(str, weights), pa.string()))
+    return table_source(frame, options)
 
 
-def _graph_source(nodes: list[Any], pairs: Any, weights: list[Any], directed: bool, options: ReadOptions) -> Source:
-    """Read a graph whose edges are pairs of positions in `nodes`. Weights that are None count as one."""
-    ids = id_array(nodes)
-    if len(ids.unique()) < len(ids) or (ids.type != pa.int64() and arrow.search(ids, "^$").any()):
-        raise InputError("the graph's nodes must have distinct, non-empty names when written as text")
-    ends = np.array(pairs, np.int64).reshape(-1, 2)
-    columns = {"source": arrow.take(ids, ends[:, 0]), "target": arrow.take(ids, ends[:, 1])}
-    if options.weights != "none" and any(weight is not None for weight in weights):
-        try:
-            columns["weight"] = arrow.from_numpy(np.array([1 if w is None else w for w in weights], np.float64))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"the graph's weights must be numbers ({error})") from None
-    elif options.weights not in (None, "none") and len(ends):
-        raise InputError(f"no edge of the graph has the attribute {options.weights!r}")
-    source = table_source(pa.table(columns), ReadOptions())
-    declared = Batch(arrow.to_numpy(ids)) if source.integers else Batch(np.arange(len(ids)), dictionary=ids)
-    return replace(source, pieces=[*source.pieces, Ready(declared)], directed=directed, notes=[])
+def _array_source(array: Any, options: ReadOptions) -> Source:
+    """Read an adjacency matrix, an edge in each row, or an ``edge_index`` with one in each column."""
+    kind = options.format
+    if kind is None and array.ndim == 2 and array.shape[0] != array.shape[1]:
+        binary = array.dtype.kind in "biuf" and array.size > 4 and np.isin(array, (0, 1)).all()
+        kind = "edges" if not binary and (array.shape[1] in (2, 3) or len(array) == 2) else None
+    if kind != "edges":
+        return matrix_source(array, options)
+    by_column = len(array) == 2 and array.shape[1] != 2 and (array.shape[1] != 3 or array.dtype.kind != "f")
+    if array.ndim != 2 or not (by_column or array.shape[1] in (2, 3)):
+        raise InputError(f"an array of edges has the shape (E, 2), (E, 3) or (2, E), and not {array.shape}")
+    return _columns_source(list(array if by_column else array.T), options)
 
 
-def to_table(table: Any) -> pa.Table:
-    """Convert a pandas, Polars or Arrow table. A pandas column of mixed objects becomes text."""
-    if "pandas" not in library(table):
-        return pa.table(table)
-    columns = {}
-    for name, column in table.items():
-        try:
-            columns[str(name)] = pa.array(column, from_pandas=True)
-        except (pa.ArrowException, OverflowError):
-            columns[str(name)] = id_array(column.tolist())
-    return pa.table(columns)
+def _frame_source(table: Any, options: ReadOptions) -> Source:
+    """Read a table of edges or, if its rows and columns bear the same names, an adjacency matrix."""
+    if "pandas" in library(table) and options.format != "edges":
+        square = len(table) == table.shape[1] and set(table.index) == set(table.columns)
+        counted = square and len(table) <= 3 and list(table.columns) == list(range(len(table)))
+        if options.format == "matrix" or (square and not counted):
+            try:
+                matrix = table.to_numpy(np.float64, na_value=0)
+            except (TypeError, ValueError) as error:
+                raise InputError(f"an adjacency matrix must hold numbers ({error})") from None
+            return named_matrix_source(matrix, table.index.tolist(), table.columns.tolist(), options, "the table")
+    return table_source(Frame.of(table), options)
+
+
+def _view_source(view: Any, options: ReadOptions) -> Source:
+    """Read NetworkX's ``G.edges``, whose third items are keys or attributes, and which may have no direction."""
+    kind = type(view).__name__
+    rows = [(*edge[:2], edge[-1] if getattr(view, "_data", False) is not False else None) for edge in view]
+    weights = [w.get(options.weights or "weight") if isinstance(w, Mapping) else w for _, _, w in rows]
+    columns = [[row[0] for row in rows], [row[1] for row in rows]]
+    if "Multi" in kind or any(weight is not None for weight in weights):
+        columns.append([1 if weight is None else weight for weight in weights])
+    source = _columns_source(columns, options if options.weights == "none" else replace(options, weights=None))
+    return replace(source, directed=kind.startswith(("Out", "In")))
+
+
+def _sequence_source(edges: Iterable[Any], options: ReadOptions) -> Source:
+    """Read pairs or triples, or else a sequence of sources with one of targets."""
+    items = list(edges)
+    if not all(hasattr(item, "__len__") and not isinstance(item, str | bytes | Mapping) for item in items):
+        raise InputError("a list of edges must hold (source, target) pairs or (source, target, weight) triples")
+    lengths, arrays = {len(item) for item in items}, all(hasattr(item, "__array__") for item in items)
+    rows = lengths in ({2}, {3})
+    if len(items) in (2, 3) and (not rows or (isinstance(edges, tuple) and arrays)):
+        return _columns_source([np.asarray(item) if arrays else item for item in items], options)
+    if not rows:
+        raise InputError("a list of edges must hold (source, target) pairs or (source, target, weight) triples")
+    if isinstance(edges, tuple) and len(items) == 2 and all(isinstance(item, list) for item in items):
+        raise InputError("are these two edges, or the sources and the targets? Pass list(edges), or list(zip(*edges))")
+    return _columns_source(list(zip(*items)), options)
 
 
 def object_source(graph: Any, options: ReadOptions, spool: Location) -> Source:
     """Read any supported object. A Dask table is first written under `spool`, by its own scheduler."""
     origin = library(graph)
-    attribute = options.weights or "weight"
-    if "networkx" in origin:
-        position = {node: i for i, node in enumerate(graph)}
-        edges = list(graph.edges(data=attribute))
-        pairs = [(position[u], position[v]) for u, v, _ in edges]
-        return _graph_source(list(position), pairs, [edge[2] for edge in edges], graph.is_directed(), options)
-    if "igraph" in origin:
-        nodes = graph.vs["name"] if "name" in graph.vs.attributes() else list(range(graph.vcount()))
-        weights = graph.es[attribute] if attribute in graph.es.attributes() else []
-        return _graph_source(nodes, graph.get_edgelist(), weights, graph.is_directed(), options)
-    if origin & {"scipy", "numpy"}:
+    if origin & {"networkx", "igraph"} and hasattr(graph, "is_directed"):
+        return graph_source(graph, options)
+    if "networkx" in origin and "Edge" in type(graph).__name__:
+        return _view_source(graph, options)
+    if "scipy" in origin:
         return matrix_source(graph, options)
     if "dask" in origin and hasattr(graph, "to_parquet"):
         folder = spool / "table"
         graph.rename(columns=str).to_parquet(folder.url, write_index=False, storage_options=folder.options)
         return parquet_source(expand(folder), options)
-    if "polars" in origin and hasattr(graph, "collect"):
-        graph = graph.collect()
-    if origin & {"pandas", "polars", "pyarrow"} and hasattr(graph, "columns"):
-        return table_source(to_table(graph), options)
-    if isinstance(graph, list | tuple) and all(isinstance(edge, list | tuple) for edge in graph):
-        if {len(edge) for edge in graph} not in ({2}, {3}):
-            raise InputError("a list of edges must hold (source, target) pairs or (source, target, weight) triples")
-        columns = list(zip(*graph))
-        arrays = [id_array(columns[0]), id_array(columns[1]), *(arrow.from_list(map(str, c)) for c in columns[2:])]
-        return table_source(pa.table(arrays, ["source", "target", "weight"][: len(arrays)]), options)
+    if origin & {"pandas", "polars", "pyarrow"} and hasattr(type(graph), "columns"):
+        return _frame_source(graph, options)
+    if hasattr(graph, "__array__") and np.ndim(graph) == 2:
+        return _array_source(np.asarray(graph), options)
+    if isinstance(graph, Iterable) and not isinstance(graph, Mapping | bytes):
+        return _sequence_source(graph, options)
     raise InputError(
         f"cannot read a graph from {type(graph).__name__}; pass paths, a SciPy or NumPy matrix, a NetworkX or "
-        "igraph graph, a pandas, Polars, Arrow or Dask table, or a list of pairs"
+        "igraph graph, a pandas, Polars, Arrow or Dask table, or pairs"
     )

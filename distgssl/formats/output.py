@@ -16,7 +16,7 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.formats import arrow
 from distgssl.formats.delimited import FLOAT
-from distgssl.formats.files import compression, suffix
+from distgssl.formats.streams import compression, suffix
 
 KINDS = {".tsv": "tsv", ".txt": "tsv", ".csv": "csv", ".parquet": "parquet"}
 PART = r"part-\d{6}-[0-9a-f]{8}\.parquet"
@@ -26,7 +26,7 @@ def output_kind(target: Location | None, parts: bool | None) -> str:
     """Name the format that a target's ending asks for. Standard output (None) and pipes get TSV."""
     stream = target is None or target.is_stream
     kind = KINDS.get(suffix(target), "tsv" if stream else None) if target else "tsv"
-    if kind is None or (target and compression(target) not in ((None,) if kind == "parquet" else (None, "gzip"))):
+    if kind is None or (target and compression(target) not in ((None,) if kind == "parquet" else (None, ".gz"))):
         raise InputError(f"{target}: the name must end in .tsv, .csv, .parquet, .tsv.gz or .csv.gz")
     if parts and (stream or kind != "parquet"):
         raise InputError("--parts needs an output that ends in .parquet")

@@ -1,7 +1,7 @@
 """What every edge format is reduced to: pieces that tasks can read, each a stream of batches."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
 import numpy as np
@@ -10,29 +10,12 @@ from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.formats import arrow
+from distgssl.formats.ids import Originals
 
 Array = NDArray[Any]
-FORMATS = ("edges", "adjacency", "parquet", "mtx", "webgraph")
 MAX_NODES = (1 << 40) - 2
 SAMPLES = 5
-
-
-@dataclass(frozen=True)
-class ReadOptions:
-    """The user's word on how to read edges. None leaves the decision to the reader."""
-
-    format: str | None = None
-    delimiter: str | None = None
-    header: bool | None = None
-    source: str | int | None = None
-    target: str | int | None = None
-    weights: str | int | None = None
-    decimal: str | None = None
-    encoding: str = "utf-8"
-    undirected: bool = False
-    skip_bad_rows: bool = False
-    vertices: Any = None
-    reverse_hosts: bool = False
 
 
 @dataclass
@@ -65,6 +48,12 @@ class Batch:
     weight: Array | None = None
     dictionary: pa.Array | None = None
     names: pa.Array | None = None
+    targets: bool = False
+    """The declared nodes are of the targets' kind, where that is another."""
+
+    def ids(self, codes: Array) -> pa.Array:
+        """Return the ids that some of its sources or targets stand for."""
+        return arrow.from_numpy(codes) if self.dictionary is None else arrow.take(self.dictionary, codes)
 
     def where(self, keep: Array) -> "Batch":
         """Return the chosen rows."""
@@ -95,6 +84,15 @@ class Source:
     """Otherwise a repeated edge keeps its greatest weight, and is no duplicate worth reporting."""
     promised: int | None = None
     """How many edge rows a header announced."""
+    check_rows: Callable[[int], None] | None = None
+    """Holds the number of edge rows against what was assumed of the head."""
+    explain_twins: Callable[[str], str] | None = None
+    """Says where a name is given to several ids."""
+    sides_apart: bool = False
+    """Its ids already say ``left:`` or ``right:``."""
+    originals: Originals = field(default_factory=Originals)
+    order: pa.Array | None = None
+    """The ids in the order that their object has them."""
     notes: list[str] = field(default_factory=list)
     files: list[Location] = field(default_factory=list)
 
@@ -105,11 +103,28 @@ class NodeRange:
 
     start: int
     stop: int
+    targets: bool = False
 
     def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
         """Yield the ids."""
         for start in range(self.start, self.stop, size // 16):
-            yield Batch(np.arange(start, min(self.stop, start + size // 16)))
+            yield Batch(np.arange(start, min(self.stop, start + size // 16)), targets=self.targets)
+
+
+@dataclass(frozen=True)
+class TwoSided:
+    """A piece whose sources and targets are different kinds of node, whatever their ids."""
+
+    piece: Piece
+
+    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
+        """Yield the edges and nodes, with ``left:`` or ``right:`` before each id."""
+        for batch in self.piece.batches(size // 4, rejects):
+            sides = [("right:" if batch.targets else "left:", batch.source), ("right:", batch.target)]
+            names = [arrow.join(side, arrow.as_text(batch.ids(codes))) for side, codes in sides if codes is not None]
+            codes, dictionary = arrow.encode(pa.concat_arrays(names))
+            source, *target = codes.reshape(len(names), -1)
+            yield replace(batch, source=source, target=target[0] if target else None, dictionary=dictionary)
 
 
 def declare_nodes(name: str, first: int, count: int, edges: int) -> NodeRange:

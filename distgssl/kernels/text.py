@@ -13,7 +13,7 @@ TAB, LF, CR, SPACE, QUOTE, HASH, PERCENT, ZERO = b'\t\n\r "#%0'
 MAX_LINE = 1 << 20
 MAX_ID = 1 << 16
 MAX_DIGITS = 18
-MISSING, EXTRA, LONG_LINE, LONG_ID, BROKEN, FAILED_CELL = range(1, 7)
+MISSING, EXTRA, LONG_LINE, LONG_ID, BROKEN, FAILED_CELL, SPANS = range(1, 8)
 U = np.uint64
 
 
@@ -117,7 +117,9 @@ def tokenize(
     stop: int,
     line: int,
     delimiter: int,
+    quote: int,
     slots: Array,
+    required: int,
     least: int,
     header: Array,
     numeric: bool,
@@ -126,14 +128,17 @@ def tokenize(
     ends: Array,
     lines: Array,
     faults: Array,
+    extents: Array,
 ) -> tuple[int, int, int]:
     """Find the wanted fields of each row, until the text or the output ends.
 
-    Field i goes to ``starts[slots[i]]`` unless that slot is negative; a row needs `least` fields, and has at
-    most ``len(slots)``. A `delimiter` of space means any run of blanks. `numeric` says that ids are numbers,
-    so that ``#`` and ``%`` always open comments. `more` says that text follows `stop`, which an open quote
-    may run into. Rows equal to `header` are passed over. ``faults[row]`` is zero or what is wrong with the
-    row. Doubled quotes are undone in place. Returns the rows found, and the next position and line number.
+    Field i goes to ``starts[slots[i]]`` unless that slot is negative, and the first `required` slots need a value.
+    A row needs `least` fields, and has at most ``len(slots)``. A `delimiter` of space means any run of blanks, and a
+    negative `quote` no quoting. `numeric` says that ids are numbers, so that ``#`` and ``%`` always open comments.
+    `more` says that text follows `stop`, which an open quote may run into. Rows equal to `header` are passed over.
+    ``faults[row]`` is zero, what is wrong with the row, or `SPANS` if it only runs over several lines; unless it is
+    zero, ``extents[row]`` is the row's start and end. Doubled quotes are undone in place. Returns the rows found, and
+    the next position and line number.
     """
     rows = 0
     second = TAB if delimiter == SPACE else delimiter
@@ -159,10 +164,12 @@ def tokenize(
                 line += 1
                 continue
         field = filled = found = fault = quoted = 0
+        for slot in range(required, wanted):
+            starts[slot, rows] = ends[slot, rows] = begin
         while True:
             slot = slots[U(field)] if field < len(slots) else -1
             start, end = at, -1
-            if text[U(at)] == QUOTE:
+            if text[U(at)] == quote:
                 close, breaks = _closing_quote(text, at + 1, stop)
                 if close == stop and more and slot < 0 and stop - begin <= MAX_LINE:
                     return rows, begin, first_line
@@ -182,7 +189,7 @@ def tokenize(
             if end > start:
                 filled = field
                 if slot >= 0:
-                    found += 1
+                    found += slot < required
                     starts[U(slot), U(rows)], ends[U(slot), U(rows)] = start, end
                     fault = LONG_ID if end - start > MAX_ID else fault
             c = text[U(at)]
@@ -194,17 +201,16 @@ def tokenize(
             fault = LONG_LINE
         elif filled > len(slots):
             fault = EXTRA
-        elif found < wanted or field < least:
+        elif found < required or field < least:
             fault = MISSING
+        extents[rows, 0], extents[rows, 1] = begin, at
         at = _next_line(text, at, stop)
         line += 1
         fault = FAILED_CELL if failed else fault
         marked &= not failed
         if filled == 0 or repeated or (marked & ((fault == MISSING) | (fault == EXTRA))):
             continue
-        if fault:
-            starts[0, rows] = begin
-        elif quoted:
+        if quoted and not fault:
             for slot in range(wanted):
                 if quoted >> (slot & 31) & 1:
                     read = write = starts[slot, rows]
@@ -213,7 +219,7 @@ def tokenize(
                         read += 2 if text[read] == QUOTE else 1
                         write += 1
                     ends[slot, rows] = write
-        faults[U(rows)], lines[U(rows)] = fault, first_line
+        faults[U(rows)], lines[U(rows)] = SPANS if line > first_line + 1 and not fault else fault, first_line
         rows += 1
     return rows, at, line
 

@@ -52,7 +52,7 @@ def check_cost(
     cost = f"gamma = {gamma:g} with mu = {mu:g} should take about {passes:,.0f} passes, or {total / 60:,.0f} minutes"
     if total > HOPELESS_SECONDS and not patient:
         raise InputError(
-            f"{cost}. Cheaper are --gamma 2, --gamma 1, --laplacian normalized and a larger --mu; to run it "
+            f"{cost}. Cheaper are --gamma 2, --gamma 1, --laplacian 'normalized' and a larger --mu; to run it "
             "anyway, pass --max-iter"
         )
     if total > LONG_SECONDS and announce:

@@ -31,7 +31,7 @@ def _hops(laplacian: Laplacian, seeds: Array) -> int:
     width, most = batch_width(rank, len(sources)), LEAST_HOPS
     for first in range(0, len(sources), width):
         reached = rank.map(
-            np.asarray, one_hot(rank, Known(sources, np.arange(len(sources)), len(sources)), first, width)
+            np.asarray, one_hot(rank, Known.of(sources, np.arange(len(sources)), len(sources)), first, width)
         )
         hops = 0
         while hops < MOST_HOPS and not rank.rows(reached, seeds)[:, : len(sources) - first].all():
@@ -45,7 +45,7 @@ def _hops(laplacian: Laplacian, seeds: Array) -> int:
 def _likely_set(laplacian: Laplacian, seeds: Array, hops: int) -> tuple[Parted, int]:
     """Walk from the seeds, and take the most probable nodes while their mass stays below `MASS`."""
     rank = laplacian.rank
-    mass = rank.map(np.asarray, one_hot(rank, Known(seeds, np.zeros(len(seeds), int), 1), 0, 1, 1 / len(seeds)))
+    mass = rank.map(np.asarray, one_hot(rank, Known.of(seeds), 0, 1, 1 / len(seeds)))
     outward = rank.map(lambda d: ratio(np.ones(1), d), laplacian.degree)
     for _ in range(hops):
         laplacian.matrix.times(mass, right=outward, out=mass)

@@ -43,7 +43,7 @@ def add_to_seeds(rank: Rank, scores: Vector, known: Known, first: int, amount: f
 
     def add(span: range, scores: Array) -> None:
         here = within(known.nodes, span)
-        scores[known.nodes[here] - span.start, known.codes[here] - first] += amount
+        scores[known.nodes[here] - span.start, known.codes[here] - first] += amount * known.weights[here]
 
     rank.each(add, rank.span, scores)
 
@@ -80,7 +80,7 @@ def label_sets(
         s.residual = max(s.residual, solution.relative)
         density = model.density if recipe.balance == "tempered" and model.density else dense.ONES
         weights = class_weights(
-            recipe.balance, rank.sum(dense.column_sums, f, density)[: last - first], columns.counts[first:last]
+            recipe.balance, rank.sum(dense.column_sums, f, density)[: last - first], columns.totals[first:last]
         )
         # A labelled node is judged by the rest of the graph, not by its own label.
         add_to_seeds(rank, f, columns, first, -model.own)

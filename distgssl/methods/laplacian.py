@@ -105,7 +105,7 @@ class Laplacian:
             rank.monitor.update("the diagonal of L^gamma", first / rank.nodes)
             nodes = np.arange(first, min(first + rank.width, rank.nodes))
             with rank.checkpoints.paused():
-                forms = self.forms(one_hot(rank, Known(nodes, nodes - first, rank.width), 0, rank.width), [gamma])
+                forms = self.forms(one_hot(rank, Known.of(nodes, nodes - first, rank.width), 0, rank.width), [gamma])
 
             def write(span: range, out: Array, nodes: Array = nodes, forms: Array = forms) -> None:
                 out[nodes[within(nodes, span)] - span.start] = forms[within(nodes, span)]

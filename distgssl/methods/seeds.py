@@ -14,11 +14,26 @@ Array = NDArray[Any]
 
 @dataclass(frozen=True)
 class Known:
-    """Nodes in increasing order, each with a class below `classes`."""
+    """Nodes in increasing order, each with a class below `classes` and a strength: the entries of y."""
 
     nodes: Array
     codes: Array
     classes: int
+    weights: Array
+
+    @classmethod
+    def of(cls, nodes: Array, codes: Array | None = None, classes: int = 1) -> "Known":
+        """Return labels that count alike, by default all of one class."""
+        return cls(nodes, np.zeros(len(nodes), np.int64) if codes is None else codes, classes, np.ones(len(nodes)))
+
+    def as_one(self) -> "Known":
+        """Return them as one class."""
+        return Known(self.nodes, np.zeros(len(self.nodes), np.int64), 1, self.weights)
+
+    @property
+    def totals(self) -> Array:
+        """The weight of each class."""
+        return np.bincount(self.codes, self.weights, self.classes)
 
     @property
     def counts(self) -> Array:
@@ -27,7 +42,7 @@ class Known:
 
     def where(self, keep: Array) -> "Known":
         """Return some of the labels."""
-        return Known(self.nodes[keep], self.codes[keep], self.classes)
+        return Known(self.nodes[keep], self.codes[keep], self.classes, self.weights[keep])
 
     def turns(self, seed: int) -> Array:
         """Return each label's place in a seeded random order of its class."""
@@ -47,9 +62,8 @@ def side_by_side(sets: list[Known]) -> Known:
     starts = np.cumsum([0, *(known.classes for known in sets)])
     nodes = np.concatenate([known.nodes for known in sets])
     order = np.argsort(nodes, kind="stable")
-    return Known(
-        nodes[order], np.concatenate([k.codes + start for k, start in zip(sets, starts)])[order], int(starts[-1])
-    )
+    codes = np.concatenate([known.codes + start for known, start in zip(sets, starts)])
+    return Known(nodes[order], codes[order], int(starts[-1]), np.concatenate([known.weights for known in sets])[order])
 
 
 def batch_width(rank: Rank, columns: int) -> int:
@@ -64,7 +78,7 @@ def one_hot(rank: Rank, known: Known, first: int, width: int, value: float = 1.0
     def rows(i: int) -> Array:
         span = rank.span[i]
         out, here = np.zeros((len(span), width)), within(known.nodes, span)
-        out[known.nodes[here] - span.start, known.codes[here] - first] = value
+        out[known.nodes[here] - span.start, known.codes[here] - first] = value * known.weights[here]
         return out
 
     return Computed(rows)

@@ -68,7 +68,7 @@ def stationary(
 
 def pagerank(rank: Rank, how: Teleport, seeds: Known | None, reverse: bool) -> tuple[dict[str, Any], Outputs]:
     """Find PageRank: jumps, and the mass of dangling nodes, go to the seeds or else to all nodes."""
-    restart = everywhere(rank, 1 / rank.nodes) if seeds is None else one_hot(rank, seeds, 0, 1, 1 / len(seeds.nodes))
+    restart = everywhere(rank, 1 / rank.nodes) if seeds is None else one_hot(rank, seeds, 0, 1, 1 / seeds.weights.sum())
     share = following(rank, how.damping, "in" if reverse else "out")
     pi, report = stationary(rank, how, share, restart, reverse=reverse)
     return report, {"score": (pi, 0)}

@@ -87,7 +87,7 @@ def choose_mu(
 
     batches = [rank.checkpoints.remember("shifts", lambda: solve(first)) for first in range(0, columns.classes, width)]
     x = np.concatenate(batches, axis=2)[:, :, : columns.classes]
-    x = x * class_weights(recipe.balance, columns.counts, columns.counts)  # mass is conserved
+    x = x * class_weights(recipe.balance, columns.totals, columns.totals)  # mass is conserved
     own = x.reshape(len(mus), len(held), used, classes)[:, np.arange(len(held)), group[held]]
     right, truth = own.argmax(axis=2) == known.codes[held], known.codes[held]
     counts = np.bincount(truth, minlength=classes)

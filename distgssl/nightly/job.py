@@ -2,15 +2,16 @@
 
 import math
 import os
-import re
 import tomllib
 from dataclasses import dataclass, fields
 from typing import Any
 
-from distgssl.api.options import InputOptions, RunOptions, choice, count, number, suggestion
+from distgssl.api.options import InputOptions, RunOptions, choice, count, number
 from distgssl.api.recipes import OWN_OPTIONS, make_recipe
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.base.wording import as_keywords, suggestion
+from distgssl.formats.options import LabelOptions, ReadOptions
 from distgssl.nightly.guards import Guards
 from distgssl.nightly.output import TABLE_FORMATS
 
@@ -19,7 +20,7 @@ _METHOD = {"method", "tol", "max_iter", *(option for options in OWN_OPTIONS.valu
 KEYS = {
     "": {*_PATHS, "keep", "format", "ready", "warm_start"},
     "read": InputOptions.__optional_keys__ - RunOptions.__optional_keys__ - {"vertices"},
-    "classify": {*_METHOD, "priors", "relabel", "ignore_class", "label_column", "scores", "min_confidence"},
+    "classify": {*_METHOD, "priors", "relabel", *LabelOptions.declared(), "scores", "min_confidence"},
     "guards": {field.name for field in fields(Guards)},
     "run": RunOptions.__optional_keys__ - {"quiet", "report"},
 }
@@ -107,6 +108,7 @@ def read_job(file: Location) -> JobFile:
         for name in {"checkpoint_every", "worker_timeout"} & run.keys():
             number(name, run[name], 0, closed="[")
         number("min_confidence", options.get("min_confidence", 0), 0, 1, "[]")
+        ReadOptions.among(content.get("read", {}))
         for name, value in guards.items():
             low, high = (1, math.inf) if name == "max_class_factor" else (0, 1)
             number(name, value, low, high, "[]")
@@ -126,5 +128,4 @@ def read_job(file: Location) -> JobFile:
     except UnicodeDecodeError:
         raise InputError(f"{file}: a job file must be saved as UTF-8") from None
     except (InputError, tomllib.TOMLDecodeError) as error:
-        keyed = re.sub(r"--([a-z-]+)", lambda flag: flag[1].replace("-", "_"), str(error))
-        raise InputError(f"{file}: {keyed}") from None
+        raise InputError(f"{file}: {as_keywords(str(error))}") from None

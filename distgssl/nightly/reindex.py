@@ -28,7 +28,7 @@ from distgssl.store.manifest import Generation, digest
 from distgssl.store.prune import prune
 from distgssl.store.snapshot import Snapshot
 
-SHAPING = ("undirected", "weights", "source", "target")
+SHAPING = ("undirected", "weights", "source", "target", "bipartite")
 """Reading options that change what the stored graph means."""
 
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, Self, TypeVar
 from distgssl.base.errors import CancelledError, ClusterError, InputError
 from distgssl.base.location import PathLike
 from distgssl.base.monitor import Monitor, Progress, active_monitor
+from distgssl.base.wording import as_keywords
 from distgssl.runtime import shard
 from distgssl.runtime.engine import Engine
 from distgssl.runtime.machine import machine_threads
@@ -250,8 +251,11 @@ def connect(
     ...     job.result().to_pandas()["score"].tolist()
     [0.5, 0.5]
     """
-    settings = Settings(memory, threads, scratch, work_dir, checkpoint_every, worker_timeout, storage_options)
-    client = _open(scheduler, workers, (tls_ca_file, tls_cert, tls_key), settings)
+    try:
+        settings = Settings(memory, threads, scratch, work_dir, checkpoint_every, worker_timeout, storage_options)
+        client = _open(scheduler, workers, (tls_ca_file, tls_cert, tls_key), settings)
+    except InputError as error:
+        raise type(error)(as_keywords(str(error))) from None
     _connected.append(client)
     return client
 

@@ -39,6 +39,7 @@ class Layout:
     directed: bool
     weighted: bool
     add_repeats: bool
+    integer_ids: bool
 
     @property
     def sides(self) -> tuple[str, ...]:
@@ -214,7 +215,8 @@ def _build(
                 part.arrays.update(write_arrays(draft, p, {"declared": declared} if declared.any() else {}))
     for p, part in parts.items():
         names = numbering.names(bounds[p], bounds[p + 1])
-        write_names(draft, p, _given_names(p, names, bounds[p], named) if named else names, part)
+        names = _given_names(p, names, bounds[p], named) if named else names
+        write_names(draft, p, names.cast(pa.int64()) if layout.integer_ids else names, part)
     return [(part, *counts[p]) for p, part in parts.items()]
 
 
@@ -232,7 +234,13 @@ def build_blocks(
     shift, bounds = _cut(chunks, numbering, partitions, tasks)
     partition_of_bin = np.searchsorted(bounds[1:-1], np.arange((numbering.count >> shift) + 1) << shift, "right")
     layout = Layout(
-        shift, bounds, partition_of_bin.astype(np.uint32), generation.directed, generation.weighted, add_repeats
+        shift,
+        bounds,
+        partition_of_bin.astype(np.uint32),
+        generation.directed,
+        generation.weighted,
+        add_repeats,
+        generation.ids == "integer",
     )
     # A row is held as two numbers, a key and a weight or two; mirroring doubles all that.
     row_bytes = (28 + 16 * layout.weighted) * (1 if layout.directed else 2)

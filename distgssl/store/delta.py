@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from distgssl.base.errors import InputError
 from distgssl.base.tasks import Allowance, Tasks
 from distgssl.formats import arrow
-from distgssl.formats.source import Batch, Rejects, Source
+from distgssl.formats.source import Rejects, Source
 from distgssl.store.manifest import Generation
 from distgssl.store.parse import check_rows
 
@@ -33,10 +33,6 @@ class Delta:
     notes: list[str] = field(default_factory=list)
 
 
-def _ids(batch: Batch, codes: Array) -> pa.Array:
-    return arrow.from_numpy(codes) if batch.dictionary is None else arrow.take(batch.dictionary, codes)
-
-
 def _concatenate(arrays: list[pa.Array]) -> pa.Array:
     if all(array.type == pa.int64() for array in arrays):
         return pa.concat_arrays([arrow.from_numpy(np.empty(0, np.int64)), *arrays])
@@ -51,9 +47,9 @@ def _read(source: Source, skip: bool, allowance: Allowance) -> tuple[list[pa.Arr
     for piece in source.pieces:
         for batch in piece.batches(BATCH_BYTES, rejects):
             if batch.target is None:
-                new = {2: _ids(batch, batch.source)} | ({} if batch.names is None else {3: batch.names})
+                new = {2: batch.ids(batch.source)} | ({} if batch.names is None else {3: batch.names})
             else:
-                new = {0: _ids(batch, batch.source), 1: _ids(batch, batch.target)}
+                new = {0: batch.ids(batch.source), 1: batch.ids(batch.target)}
             if allowance.admits(sum(4 * values.nbytes + ROW_BYTES // 2 * len(values) for values in new.values())):
                 for column, values in new.items():
                     columns[column].append(values)

@@ -3,32 +3,37 @@
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
-from distgssl.formats.source import MAX_NODES, ReadOptions, Source
+from distgssl.formats.options import ReadOptions
+from distgssl.formats.source import MAX_NODES, Source
 from distgssl.store.blocks import build_blocks
 from distgssl.store.generations import Draft
 from distgssl.store.manifest import Generation
-from distgssl.store.numbering import check_names_distinct, number_nodes
+from distgssl.store.numbering import number_nodes, repeated_name
 from distgssl.store.parse import parse
 
 
 def build_generation(
-    source: Source, options: ReadOptions, partitions: int | None, draft: Draft, folder: Location, tasks: Tasks
-) -> Generation:
-    """Write the arrays of `source` into `draft`, passing files between the stages through `folder`."""
+    source: Source, options: ReadOptions, draft: Draft, folder: Location, tasks: Tasks
+) -> tuple[Generation, list[str]]:
+    """Write the arrays of `source` into `draft`, passing files between the stages through `folder`.
+
+    Also returns some ids whose accents are separate characters.
+    """
     parsed = parse(source, folder, tasks, options.skip_bad_rows)
     if not parsed.chunks:
         raise InputError(f"{source.name}: no edges found" + "".join(f"; {note}" for note in source.notes))
-    integers = source.integers and not source.named and not any("dictionary" in c.spill for c in parsed.chunks)
+    integers = source.integers and not any("dictionary" in c.spill for c in parsed.chunks)
     numbering, chunks = number_nodes(parsed.chunks, folder, tasks)
     if numbering.count > MAX_NODES:
         raise InputError(f"{source.name}: more nodes than the limit of {MAX_NODES:,}")
-    if source.named:
-        check_names_distinct(chunks, numbering.count, folder, tasks)
+    if source.named and (name := repeated_name(chunks, numbering.count, folder, tasks)):
+        where = source.explain_twins(name) if source.explain_twins else ""
+        raise InputError(f"the input gives one name to several ids or rows, such as {name!r}{where}")
     generation = Generation("integer" if integers else "text", source.directed, source.weighted, [])
-    repeats = build_blocks(chunks, numbering, generation, partitions, draft, folder, tasks, source.add_repeats)
+    repeats = build_blocks(chunks, numbering, generation, options.partitions, draft, folder, tasks, source.add_repeats)
     if not source.directed:  # each link, unlike a loop, was stored twice
         loops = sum(part.self_loops for part in generation.partitions)
         repeats = parsed.rows - parsed.zero_weights - (generation.edges + loops) // 2
     generation.duplicates, generation.zero_weights = repeats * source.add_repeats, parsed.zero_weights
     generation.bad_rows, generation.reverse_hosts = parsed.rejects.count, options.reverse_hosts
-    return generation
+    return generation, parsed.decomposed

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -81,6 +82,7 @@ def encode(generation: Generation) -> bytes:
     content = {name: getattr(generation, name) for name in Generation.__dataclass_fields__}
     content["partitions"] = [vars(part) for part in generation.partitions]
     attributes = {"format_version": FORMAT_VERSION, "sha256": digest(content), "generation": content}
+    attributes["writer"] = secrets.token_hex(8)  # so that no writer takes another's manifest for its own
     return json.dumps({"zarr_format": 3, "node_type": "group", "attributes": attributes}).encode()
 
 

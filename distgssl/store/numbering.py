@@ -13,7 +13,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
@@ -225,10 +224,9 @@ def _sample_names(chunk: Chunk) -> Chunk:
     return replace(chunk, sample=arrow.take(chunk.spill.strings("names"), spread_sample(chunk.rows)).to_pylist())
 
 
-def check_names_distinct(chunks: list[Chunk], count: int, folder: Location, tasks: Tasks) -> None:
-    """Refuse vertices files that give two of their `count` ids one name."""
+def repeated_name(chunks: list[Chunk], count: int, folder: Location, tasks: Tasks) -> str | None:
+    """Return a name that the chunks give to two of their `count` ids, if there is one."""
     named = tasks.map("checking names", _sample_names, [chunk for chunk in chunks if "names" in chunk.spill])
     names, grouped, repeated = _sort(named, "names", True, folder, tasks)
     discard(grouped + names.buckets)
-    if names.count < count and repeated:
-        raise InputError(f"the input gives one name to several ids or rows, such as {repeated[0].decode()!r}")
+    return repeated[0].decode() if names.count < count and repeated else None

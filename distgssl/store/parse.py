@@ -1,5 +1,6 @@
 """The first stage of ingest: read each piece of the input once, into binary chunks."""
 
+import unicodedata
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -47,6 +48,8 @@ class Parsed:
     rejects: Rejects
     rows: int = 0
     zero_weights: int = 0
+    decomposed: list[str] = field(default_factory=list)
+    """Some ids that Unicode would normally write in fewer characters."""
 
 
 def spread_sample(count: int) -> Array:
@@ -69,11 +72,22 @@ def _spill(batch: Batch, folder: Location) -> Chunk:
     return Chunk(spill, low, high, arrow.take(batch.dictionary, spread_sample(len(batch.dictionary))).to_pylist())
 
 
+def _decomposed(batch: Batch) -> list[str]:
+    if batch.dictionary is None or arrow.spans(batch.dictionary)[0].max(initial=0) < 0xCC:  # where accents start
+        return []
+    accented = np.flatnonzero(arrow.search(batch.dictionary, r"\p{Mn}"))[:SAMPLE_IDS]
+    return [
+        name
+        for name in arrow.take(batch.dictionary, accented).to_pylist()
+        if not unicodedata.is_normalized("NFC", name)
+    ]
+
+
 def _parse_piece(piece: Piece, folder: Location, size: int, skip: bool) -> Parsed:
     parsed = Parsed([], Rejects(skip))
     for batch in piece.batches(size, parsed.rejects):
         monitor().check()
-        batches = [batch]
+        batches, parsed.decomposed = [batch], parsed.decomposed or _decomposed(batch)
         parsed.rows += 0 if batch.target is None else len(batch.source)
         if batch.weight is not None and not batch.weight.all():
             # No edge, but the user named these nodes, so they stay.
@@ -97,6 +111,8 @@ def check_rows(source: Source, rows: int, rejects: Rejects) -> None:
             f"{source.name}: its header declares {source.promised:,} entries, but it holds "
             f"{rows + rejects.count:,}; the file may be cut short"
         )
+    if source.check_rows:
+        source.check_rows(rows + rejects.count)
     if rejects.count:
         shown = "; ".join(f"{place(line)}: {cause}" for place, line, cause in rejects.samples[:SAMPLES])
         source.notes.append(f"skipped {rejects.count:,} bad rows, such as {shown}")
@@ -108,6 +124,7 @@ def parse(source: Source, folder: Location, tasks: Tasks, skip: bool = False) ->
     for parsed in tasks.stream("reading edges", _parse_piece, source.pieces, folder, batch_bytes(tasks), skip):
         total.chunks += parsed.chunks
         total.rows += parsed.rows
+        total.decomposed = (total.decomposed + parsed.decomposed)[: 4 * SAMPLE_IDS]
         total.zero_weights += parsed.zero_weights
         total.rejects.count += parsed.rejects.count
         total.rejects.samples = (total.rejects.samples + parsed.rejects.samples)[:SAMPLES]

@@ -57,7 +57,7 @@ def test_cosine_and_names(write):
         ("b", "c"),
         ("c", "b"),
     }
-    with pytest.raises(dg.InputError, match="--ignore-column label"):
+    with pytest.raises(dg.InputError, match="ignore_column='label'"):
         dg.knn(path, k=1)
 
 
@@ -72,7 +72,7 @@ def test_bad_features(write, tmp_path):
         dg.knn([[0], [np.nan], [2]], k=1)
     with pytest.raises(dg.InputError, match="line 3: the feature 'NaN'"):
         dg.knn(write("f.csv", "1,2\n3,4\n5,NaN\n"), k=1)
-    with pytest.raises(dg.InputError, match="lower -k"):
+    with pytest.raises(dg.InputError, match="lower k"):
         dg.knn(POINTS[:5])
     np.save(tmp_path / "o.npy", np.array([[{}]], object))
     with pytest.raises(dg.InputError, match="real numbers"):

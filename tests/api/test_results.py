@@ -110,7 +110,7 @@ def test_evaluate_scores_what_classify_gives():
     for row, options in ((3, {"alpha": 0.9}), (5, {"method": "lgamma"}), (7, {"method": "auto"})):
         trials = []
         for repeat in range(3):
-            chosen = _training(Known(np.arange(130), truth, 3), 30, repeat + 1)
+            chosen = _training(Known.of(np.arange(130), truth, 3), 30, repeat + 1)
             found = (
                 dg.classify(w, {int(i): labels[i] for i in np.flatnonzero(chosen)}, **options)
                 .to_pandas()["label"]

@@ -51,7 +51,7 @@ def test_a_store_through_its_life(cli, files, tmp_path, write):
         assert cli(arguments[0], store, *arguments[1:])[0] == 0
     assert cli("generations", store)[1].splitlines()[1].split("\t")[2:] == ["rollback to 1", "6", "6"]
     for arguments, columns in (
-        (["pagerank", store, "--seeds", files[1], "--reverse"], "node score"),
+        (["pagerank", store, "--seeds", files[1], "--class", "news", "--reverse"], "node score"),
         (["sweep", store, files[1], "--class", "news", "--gamma", 1], "node label"),
         (["cluster", store, "-k", 2, "--embedding", tmp_path / "e.tsv"], "node cluster"),
         (

@@ -21,7 +21,7 @@ def graph():
         "node,verdict\n1,spam\n2,\n4,ham\n",
         "id,type,label\n1,p,spam\n4,q,ham\n",
         "category,url\nspam,1\nham,4\n",
-        "1 spam 1.0 j1:S,j2:S\n4 ham 0.0 j1:N\n",
+        "1 spam 1.0\n4 ham 0.25\n",
         "# checked\n1\tspam\xa0\n4\tham\n",
     ],
 )
@@ -46,12 +46,12 @@ def test_objects(graph, tmp_path):
     [
         ("1\tSpam\n4\tspam\n2\tham\n", r"'Spam' \(.*line 1\) and 'spam' \(.*line 2\)"),
         ("1\ta\n4\tb\n\n1\tb\n", r"'1' has the class 'a' \(.*line 1\) and the class 'b' \(.*line 4\)"),
-        ("1\ta\n4\ta\n", "only the class 'a'.*sweep.*pagerank --seeds"),
+        ("1\ta\n4\ta\n", "only the class 'a'.*sweep.*pagerank"),
         ("1\ta\nx\tb\ny\tb\n", "2 of the 3 .* such as 'x', 'y'"),
         ("1\n4\n", "line 1: expected a node and its class"),
         ("1\ta\n4\tb\n2\n", "line 3: .*missing"),
-        ("id,name,party\n1,Al,x\n4,Bo,y\n", "--label-column"),
-        ("Id,Label,modularity_class\n1,Al,0\n4,Bo,1\n", "--label-column"),
+        ("id,name,party\n1,Al,x\n4,Bo,y\n", "label_column="),
+        ("Id,Label,modularity_class\n1,Al,0\n4,Bo,1\n", "label_column="),
         ("", "no labels"),
         pytest.param("".join(f"n{i}\tc{i}\n" for i in range(10_001)), "limit of 10,000", id="many classes"),
     ],
@@ -75,7 +75,7 @@ def test_ignoring_a_class(graph):
         dg.classify(graph, labels, ignore_class="undecide")
 
 
-@pytest.mark.parametrize("text", ["1\né\n", "node\r\né\r\n1\r\n", "1,a\né,b\n"])
+@pytest.mark.parametrize("text", ["1\né\n", "node\r\né\r\n1\r\n", "1,a\né,a\n"])
 def test_seeds(graph, write, text):
     assert dg.pagerank(graph, seeds=write("s", text)).to_arrow().equals(dg.pagerank(graph, seeds=["1", "é"]).to_arrow())
 
@@ -100,6 +100,6 @@ def test_a_bare_list_may_have_spaces(write, names):
 
 
 def test_seeds_that_could_mean_something_else(graph, write):
-    for seeds in (pd.Series([2, 4]), {"1": 0.99, "4": 0.01}, write("s", "1,2,4\n"), write("t", "1,4\n")):
-        with pytest.raises(dg.InputError, match=r"list\(series\)|look like weights|several seeds"):
+    for seeds in (pd.Series([2, 4]), write("s", "1,2,4\n"), write("t", "1,4\n")):
+        with pytest.raises(dg.InputError, match=r"list\(series\)|several seeds"):
             dg.pagerank(graph, seeds=seeds)

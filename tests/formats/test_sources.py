@@ -62,7 +62,7 @@ def test_graph_objects_keep_isolated_nodes_and_direction():
     graph = nx.Graph([("a", "b"), ("b", 3)])
     graph.add_node("alone")
     stored = dg.ingest(graph)
-    assert not stored.directed and edge_set(stored)[1] == {"a", "b", "3", "alone"} and stored.edges == 4
+    assert not stored.directed and edge_set(stored)[1] == {"a", "b", 3, "alone"} and stored.edges == 4
     with pytest.raises(dg.InputError, match="distinct"):
         dg.ingest(nx.DiGraph([(1, "1")]))
 
@@ -75,7 +75,7 @@ def test_typed_columns(tmp_path):
     with pytest.warns(dg.DistgsslWarning):
         assert edge_set(dg.ingest(tmp_path / "e.parquet", skip_bad_rows=True))[0] == {("b", "a"): 1, ("c", "a"): 1}
     assert list(dg.ingest([(-(2**63), 2**63 - 1), (-5, 2**40)]).node_ids()) == [-(2**63), -5, 2**40, 2**63 - 1]
-    assert set(dg.ingest(pd.DataFrame(np.array([[2**64 - 1, 1]], np.uint64))).node_ids()) == {str(2**64 - 1), "1"}
+    assert set(dg.ingest(pd.DataFrame(np.array([[2**64 - 1, 1]], np.uint64))).node_ids()) == {str(2**64 - 1), 1}
     (tmp_path / "e.parquet").write_bytes((tmp_path / "e.parquet").read_bytes()[:-9])
     with pytest.raises(dg.InputError, match="cut short"):
         dg.ingest(tmp_path / "e.parquet")
@@ -130,7 +130,7 @@ def test_common_crawl(write, tmp_path):
     links, labels = write("e.txt", "0\t1\n3\t1\n3\t0\n"), {"a.com": "x", "b.org": "y"}
     graph = dg.ingest(links, tmp_path / "s.zarr", vertices=tmp_path / "v")
     assert list(graph.node_ids()) == ["com.a", "com.a.www", "org.alone", "org.b"]
-    with pytest.raises(dg.InputError, match="--reverse-hosts"):
+    with pytest.raises(dg.InputError, match="reverse_hosts=True"):
         dg.classify(graph, labels)
     for result in (
         dg.classify(graph, labels, reverse_hosts=True),

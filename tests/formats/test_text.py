@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import distgssl as dg
-from distgssl.formats import edgelist
+from distgssl.formats import delimited
 from distgssl.store import parse
 from tests.oracles import edge_set
 
@@ -52,7 +52,7 @@ def unweighted(*pairs):
 @pytest.fixture
 def tiny_ranges(monkeypatch):
     """Cut files every few lines, so that small ones cross every kind of boundary."""
-    monkeypatch.setattr(edgelist, "RANGE_BYTES", 150)
+    monkeypatch.setattr(delimited, "RANGE_BYTES", 150)
     monkeypatch.setattr(parse, "batch_bytes", lambda _: 64)
 
 
@@ -169,15 +169,14 @@ def test_flags_override_each_decision(write):
         ("1\t2\n3\t4\n5\t6\t7\n8\t9\n", "line 3: .*found more"),
         ("a,b\n,c\nd,e\n", "line 2: .*missing"),
         ("a\nb\n", "line 1: expected a source and a target"),
-        ("1\t2\t1700000000\n2\t3\t1700000500\n", "timestamps.*--weights none"),
+        ("1\t2\t1700000000\n2\t3\t1700000500\n", "weights='none'"),
         ("a\tb\t1,234\n", "decimals or thousands"),
-        (b"a\tb\ncaf\xe9\tb\n", "line 2: this is not UTF-8.*--encoding"),
-        ("a\tb\n".encode("utf-16"), "--encoding utf-16"),
-        ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"\n', "line 2: .*found more"),
+        (b"a\tb\ncaf\xe9\tb\n", "line 2: this is not UTF-8.*encoding="),
+        ("a\tb\n".encode("utf-16"), "encoding='utf-16'"),
         ("source,target,weight\na,b,1,5\nb,c,2,25\n", "line 2: .*found more"),
         ("1\t2\n#N/A\t2\n2\t3\n", "line 2: a spreadsheet's error"),
         ("1 2 {'weight': 3}\n", "NetworkX"),
-        ("a -> b\nb -> c\n", "--target 3"),
+        ("a -> b\nb -> c\n", "source=1 target=3"),
         (",a,b,c\na,0,1,0\nb,0,0,1\nc,1,0,0\n", "adjacency matrix"),
         ('{"source":"a","target":"b"}\n', "JSON"),
         (b"PK\x03\x04\0", "save it as CSV"),

@@ -201,7 +201,7 @@ def test_a_hopeless_run_is_refused_at_once():
     star = sp.coo_array(
         (np.ones(2 * n - 2), (np.tile(np.arange(1, n), 2), np.r_[np.zeros(n - 1, int), np.arange(n - 1)])), (n, n)
     )
-    with pytest.raises(dg.InputError, match=r"passes.*--gamma 2.*normalized"):
+    with pytest.raises(dg.InputError, match=r"passes.*gamma=2.*normalized"):
         dg.classify(star, {node: node for node in range(4000)}, method="lgamma", gamma=4.5, mu=1e-10)  # days of work
 
 
@@ -209,5 +209,5 @@ def test_a_hopeless_run_is_refused_at_once():
     "options", [{"gamma": 0}, {"gamma": -1}, {"gamma": np.nan}, {"mu": 0}, {"mu": -1}, {"mu": 1e-13}]
 )
 def test_impossible_settings(options):
-    with pytest.raises(dg.InputError, match=f"--{next(iter(options))}"):
+    with pytest.raises(dg.InputError, match=f"{next(iter(options))}"):
         lgamma(np.ones((3, 3)), {0: 0, 1: 1}, **options)

@@ -99,7 +99,7 @@ def test_the_p_laplacian_minimises_equation_18(p, alpha):
 
 
 def test_a_collapsed_solution_is_an_error():
-    with pytest.raises(dg.InputError, match=r"collapsed.*lower --alpha"):
+    with pytest.raises(dg.InputError, match=r"collapsed.*lower alpha"):
         dg.classify(oracles.communities([20, 20], 0)[0], {0: "a", 30: "b"}, method="p-laplacian", p=1, alpha=0.9)
 
 

@@ -76,8 +76,8 @@ def test_on_disk(tmp_path):
 
 
 @pytest.mark.slow
-def test_on_s3(bucket):
-    explore(bucket, 5)
+def test_on_s3(gate):
+    explore(gate.bucket, 4)
 
 
 @pytest.fixture

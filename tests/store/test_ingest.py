@@ -81,7 +81,7 @@ def test_plain_zarr_opens_a_store(tmp_path):
 
 def test_nothing_is_replaced_unasked(tmp_path, write):
     first = dg.ingest([(0, 1)], tmp_path / "s.zarr")
-    with pytest.raises(dg.StoreError, match="--overwrite"):
+    with pytest.raises(dg.StoreError, match="overwrite=True"):
         dg.ingest([(0, 1), (1, 2)], tmp_path / "s.zarr")
     with pytest.raises(dg.InputError, match="line 2"):
         dg.ingest(write("bad.tsv", "a\tb\nc\n"), tmp_path / "s.zarr", overwrite=True)

@@ -57,7 +57,7 @@ def test_each_location_gets_only_its_own_options():
 def test_generations(bucket):
     store = bucket / "s.zarr"
     first = dg.ingest([(i, i + 1) for i in range(50)], store)
-    with pytest.raises(dg.StoreError, match="--overwrite"):
+    with pytest.raises(dg.StoreError, match="overwrite=True"):
         dg.ingest([(0, 1)], store)
     assert dg.update(store, add=[(9, 0)]).edges == 51
     assert not generations.create_numbered(store / "generations", 2, "zarr.json", b"another writer's")
