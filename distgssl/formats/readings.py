@@ -82,11 +82,11 @@ def decimal_mark(sample: Sample, columns: list[int]) -> str | None:
     if sample.dialect.decimal:
         return sample.dialect.decimal
     values = [value for column in columns for value in sample.column(column)]
-    marked = [value for value in values if re.search("[.,]", value)]
     forms = {
         ",": r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE].*)?",
         ".": r"[-+]?(\d*|[1-9]\d{0,2}(,\d{3})+)(\.\d*)?([eE].*)?",
     }
+    marked = [v for v in values if re.search("[.,]", v) and any(re.fullmatch(form, v) for form in forms.values())]
     fitting = [mark for mark, form in forms.items() if all(re.fullmatch(form, value) for value in marked)]
     commas = any("," in value for value in marked)
     # Points alone are decimal ones, unless the file's semicolons come from a country where they mark thousands.
