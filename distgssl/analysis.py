@@ -4,7 +4,7 @@
 in the order of `Graph.node_ids`; functions on edges are sparse matrices with the pattern of the walk's.
 """
 
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -13,9 +13,9 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import spsolve
 
 from distgssl.api.operators import laplacian_power, small_matrix, theta
-from distgssl.api.options import InputOptions, number
-from distgssl.api.recipes import check_gamma
 from distgssl.base.errors import InputError
+from distgssl.base.options import Number
+from distgssl.methods.catalog import GAMMA
 from distgssl.methods.theta import OneStep, Theta
 from distgssl.runtime.matrix import Matrix
 
@@ -65,7 +65,7 @@ class Walk:
         self._flow = np.sqrt(self.stationary[self._from] * p.data)
 
     @classmethod
-    def teleporting(cls, graph: Any, damping: float = 0.85, **options: Unpack[InputOptions]) -> "Walk":
+    def teleporting(cls, graph: Any, damping: float = 0.85, **options: Any) -> "Walk":
         """Return the walk that follows a link, or else jumps to any other node. Every pair is then an edge.
 
         Parameters
@@ -74,7 +74,7 @@ class Walk:
             Of at most 5,000 nodes.
         damping : float
         """
-        w, damping = small_matrix(graph, options).toarray(), number("damping", damping, 0, 1)
+        w, damping = small_matrix(graph, **options).toarray(), Number(0, 1).check("damping", damping)
         degree = w.sum(axis=1, keepdims=True)
         jump = np.where(degree > 0, 1 - damping, 1) / max(1, len(w) - 1)
         return cls(damping * w / np.where(degree > 0, degree, 1) + jump * (1 - np.eye(len(w))))
@@ -98,7 +98,7 @@ class Walk:
 
     def dirichlet(self, f: ArrayLike, p: float = 2) -> float:
         """Return the p-Dirichlet form Ω_p(f) = ½ Σ ‖∇_v f‖^p, equation 11."""
-        return float((self.gradient_norm(f) ** number("p", p, 1, closed="[")).sum() / 2)
+        return float((self.gradient_norm(f) ** Number(1, closed="[").check("p", p)).sum() / 2)
 
     def laplacian(self, f: ArrayLike) -> Array:
         """Return Δf = −½ div ∇f, equation 14."""
@@ -107,11 +107,11 @@ class Walk:
     def p_laplacian(self, f: ArrayLike, p: float) -> Array:
         """Return Δ_p f = −½ div(‖∇f‖^(p − 2) ∇f), equation 17. A node with no gradient adds nothing."""
         norm = self.gradient_norm(f)
-        weights = np.where(norm > 0, norm, 1) ** (number("p", p, 1, closed="[") - 2)
+        weights = np.where(norm > 0, norm, 1) ** (Number(1, closed="[").check("p", p) - 2)
         return -self.divergence(sparse.diags_array(weights) @ self.gradient(f)) / 2
 
 
-def lgamma_graph(graph: Any, gamma: float, **options: Unpack[InputOptions]) -> tuple[Array, Array]:
+def lgamma_graph(graph: Any, gamma: float, **options: Any) -> tuple[Array, Array]:
     """Return the graph that L^γ = D_γ − W_γ codes for: long jumps for γ < 1, and signed weights for γ > 1.
 
     Parameters
@@ -132,7 +132,7 @@ def lgamma_graph(graph: Any, gamma: float, **options: Unpack[InputOptions]) -> t
     >>> lgamma_graph([(0, 1), (1, 2)], 2)[0][0].round().tolist()
     [0.0, 3.0, -1.0]
     """
-    gamma, w = check_gamma(gamma), small_matrix(graph, options)
+    gamma, w = GAMMA.check("gamma", gamma), small_matrix(graph, **options)
     w = w.maximum(w.T).toarray()
     values, vectors = np.linalg.eigh(np.diag(w.sum(axis=1)) - w)
     power = (vectors * np.where(values > 1e-13 * values[-1], values, 0) ** gamma) @ vectors.T

@@ -2,10 +2,24 @@ import ast
 
 from tests.conftest import ROOT
 
-LAYERS = ["base", "kernels", "formats", "store", "runtime", "linalg", "methods", "api", "analysis", "nightly", "cli"]
+LAYERS = [
+    "base",
+    "kernels",
+    "formats",
+    "store",
+    "linalg",
+    "runtime",
+    "graph",
+    "points",
+    "methods",
+    "api",
+    "analysis",
+    "nightly",
+    "cli",
+]
 OUTSIDE = {"dask", "distributed", "zarr", "fsspec", "pyarrow"}
 UNKNOWN = {
-    "kernels": {*OUTSIDE, "base"},
+    "kernels": OUTSIDE,
     "linalg": {*OUTSIDE, "store", "formats"},
     "methods": {*OUTSIDE, "store", "formats"},
     "cli": {"linalg", "methods", "store"},

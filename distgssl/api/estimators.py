@@ -38,7 +38,9 @@ class GraphClassifier(_OnGraph):
 
     Parameters
     ----------
-    method, alpha, damping, p, gamma, mu, laplacian, metric, balance, priors, relabel, tol, max_iter
+    method, alpha, damping, p, gamma, mu, laplacian, diagonal, preconditioner, metric, balance
+        As for `classify`.
+    priors, relabel, tol, max_iter
         As for `classify`.
     unlabelled : optional
         A value of `y` that also marks unlabelled nodes, such as scikit-learn's usual -1.
@@ -73,6 +75,8 @@ class GraphClassifier(_OnGraph):
         gamma: float | str | None = None,
         mu: float | str | None = None,
         laplacian: str | None = None,
+        diagonal: str | None = None,
+        preconditioner: str | None = None,
         metric: str | None = None,
         balance: str | None = None,
         priors: Mapping[Any, float] | None = None,
@@ -82,6 +86,7 @@ class GraphClassifier(_OnGraph):
         unlabelled: Any = None,
     ) -> None:
         self.method, self.alpha, self.damping, self.p, self.gamma, self.mu = method, alpha, damping, p, gamma, mu
+        self.diagonal, self.preconditioner = diagonal, preconditioner
         self.laplacian, self.metric, self.balance, self.priors = laplacian, metric, balance, priors
         self.relabel, self.tol, self.max_iter, self.unlabelled = relabel, tol, max_iter, unlabelled
 

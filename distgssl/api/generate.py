@@ -1,20 +1,22 @@
 """Synthetic crawls."""
 
 import os
-from typing import Any, Unpack
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from distgssl.api.options import RunOptions, choice, count, number
-from distgssl.api.run import running
+from distgssl.api.commands import GenerateOptions
+from distgssl.api.public import public
+from distgssl.api.run import Run
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location, PathLike
+from distgssl.base.options import Whole
+from distgssl.base.types import Report
 from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.output import encode_rows, write_parquet
-from distgssl.formats.source import MAX_NODES
-from distgssl.methods.crawl import SEGMENT, Crawl
+from distgssl.graph.synthetic import SEGMENT, Crawl
 
 SEGMENTS_PER_PART = 4
 
@@ -61,20 +63,8 @@ def _write_part(
     return edges[0], b"".join(known)
 
 
-def generate(
-    output: PathLike,
-    nodes: int,
-    *,
-    degree: float = 16.5,
-    classes: int = 8,
-    dangling: float = 0.15,
-    labelled: float = 0.001,
-    shuffle: bool = False,
-    urls: bool = False,
-    format: str = "tsv",
-    seed: int = 0,
-    **options: Unpack[RunOptions],
-) -> dict[str, Any]:
+@public
+def generate(run: Run, output: PathLike, nodes: int) -> Report:
     """Write a seeded synthetic crawl: hosts that hold most of their links, heavy tails and planted classes.
 
     The folder gets ``edges/`` in parts, ``labels.tsv`` with some pages' classes, and ``truth/`` with all.
@@ -84,61 +74,32 @@ def generate(
     output : path or URL
         A new or empty folder.
     nodes : int
-    degree : float
-        Roughly the mean number of links from a page.
-    classes : int
-    dangling : float
-        The share of pages without links.
-    labelled : float
-        The share of pages in ``labels.tsv``.
-    shuffle : bool
-        Number the same graph at random, so that it has no locality.
-    urls : bool
-        Name the pages by URLs.
-    format : {"tsv", "tsv.gz", "parquet"}
-    seed : int
-    **options
-        `report`, `quiet` and the keywords of `connect`.
 
     Returns
     -------
     dict
         A report with the counts.
     """
-    with running("generate", options, RunOptions) as run:
-        nodes, target = count("nodes", nodes, 2, MAX_NODES), run.locate(output)
-        run.ledger.reads([target / name for name in ("edges", "truth", "labels.tsv")], "an output")
-        degree, dangling = number("degree", degree, 0, 200, "]"), number("dangling", dangling, 0, 1, "[")
-        crawl = Crawl(
-            nodes,
-            degree,
-            count("classes", classes, 1, min(nodes, 10_000)),
-            dangling,
-            bool(shuffle),
-            count("seed", seed, 0),
-        )
-        settings = (
-            choice("format", format, ("tsv", "tsv.gz", "parquet")),
-            bool(urls),
-            number("labelled", labelled, 0, 1, "[]"),
-        )
-        if target.is_file() or target.children():
-            raise InputError(f"{target} already holds files; choose a new folder")
-        folder = run.stack.enter_context(Workspace(target.parent)).location if target.is_local else target
-        tasks, edges = run.engine.tasks().fit(int(SEGMENT * degree * 90) + 5 * 10**7, "generating"), 0
-        with (folder / "labels.tsv").replacing() as labels:
-            for written, known in tasks.stream(
-                "generating", _write_part, range(-(-nodes // (SEGMENT * SEGMENTS_PER_PART))), crawl, folder, *settings
-            ):
-                edges += written
-                labels.write(known)
-        if target.is_local:
-            if os.path.isdir(target.path):
-                for name in folder.children():
-                    os.rename((folder / name).path, (target / name).path)
-            else:
-                os.rename(folder.path, target.path)
-        run.summary.append(
-            f"wrote {edges:,} edges among {nodes:,} pages to {target / 'edges'}, with labels.tsv and truth"
-        )
-        return run.publish(run.report(nodes=nodes, edges=edges))
+    own = GenerateOptions.among({**run.options, "output": output, "nodes": nodes})
+    nodes, degree, target = own.nodes, own.degree, run.locate(output)
+    run.ledger.reads([target / name for name in ("edges", "truth", "labels.tsv")], "an output")
+    crawl = Crawl(nodes, degree, Whole(1, nodes).check("classes", own.classes), own.dangling, own.shuffle, own.seed)
+    settings = own.format, own.urls, own.labelled
+    if target.is_file() or target.children():
+        raise InputError(f"{target} already holds files; choose a new folder")
+    folder = run.stack.enter_context(Workspace(target.parent)).location if target.is_local else target
+    tasks, edges = run.engine.tasks().fit(int(SEGMENT * degree * 90) + 5 * 10**7, "generating"), 0
+    with (folder / "labels.tsv").replacing() as labels:
+        for written, known in tasks.stream(
+            "generating", _write_part, range(-(-nodes // (SEGMENT * SEGMENTS_PER_PART))), crawl, folder, *settings
+        ):
+            edges += written
+            labels.write(known)
+    if target.is_local:
+        if os.path.isdir(target.path):
+            for name in folder.children():
+                os.rename((folder / name).path, (target / name).path)
+        else:
+            os.rename(folder.path, target.path)
+    run.summary.append(f"wrote {edges:,} edges among {nodes:,} pages to {target / 'edges'}, with labels.tsv and truth")
+    return run.publish(run.report(nodes=nodes, edges=edges))

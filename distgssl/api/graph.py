@@ -9,7 +9,7 @@ import pyarrow as pa
 from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.ids import Originals
-from distgssl.runtime import shard
+from distgssl.runtime import process
 from distgssl.store.manifest import FORMAT_VERSION
 from distgssl.store.snapshot import Snapshot
 
@@ -52,7 +52,7 @@ class Graph:
         self.directed, self.weighted = stored.directed, stored.weighted
         self.report: dict[str, Any] = {}
         if workspace:
-            weakref.finalize(workspace, shard.forget, stored.fingerprint)
+            weakref.finalize(workspace, process.forget, stored.fingerprint)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, (self.snapshot, None, self.reverse_hosts)

@@ -1,296 +1,60 @@
 """Similarity graphs from feature vectors."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Any
 
-import numpy as np
-import pyarrow as pa
-from numpy.typing import NDArray
-
+from distgssl.api.commands import KnnOptions
 from distgssl.api.graph import Graph
-from distgssl.api.options import InputOptions, choice, count, number
-from distgssl.api.run import Run, running
-from distgssl.base.errors import InputError
+from distgssl.api.public import public
+from distgssl.api.run import Run
 from distgssl.base.extras import need
 from distgssl.base.location import Location, PathLike
-from distgssl.base.monitor import monitor, warn
-from distgssl.formats import arrow
-from distgssl.formats.features import Block, FeatureReader, file_blocks, object_blocks
+from distgssl.base.types import Report
+from distgssl.formats.features import FeatureReader, file_blocks, object_blocks
 from distgssl.formats.files import find_files, is_path
 from distgssl.formats.options import FeatureOptions
-from distgssl.formats.source import Batch, Rejects, Source
-from distgssl.store.spill import Spill
-
-Array = NDArray[Any]
-EXACT_WORK = 4e12
-"""Points squared times features: past this, about a minute of exact search, the search is approximate."""
-TREE_DIMENSIONS = 15
-RECALL_SAMPLE = 200
-LEAST_WEIGHT = 1e-30
-"""An outlier's weights would otherwise round to zero, and cut it off."""
+from distgssl.formats.source import Source
+from distgssl.points.neighbours import neighbour_source, spill_points
 
 
-@dataclass(frozen=True)
-class _Points:
-    """Consecutive points on disk."""
-
-    spill: Spill
-    first: int
-    shape: tuple[int, int]
-
-    def read(self) -> Any:
-        from scipy.sparse import csr_matrix
-
-        if "indices" in self.spill:
-            return csr_matrix(tuple(self.spill.read(name) for name in ("data", "indices", "indptr")), self.shape)
-        return self.spill.read("data").reshape(self.shape)
-
-
-def _spill(blocks: Iterable[Block], cosine: bool, folder: Location) -> list[_Points]:
-    from scipy import sparse
-    from sklearn.preprocessing import normalize
-
-    stored: list[_Points] = []
-    first, centre = 0, None
-    for matrix, names in blocks:
-        monitor().update("reading features", 0, f"{first:,} points")
-        matrix = matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
-        for row in np.flatnonzero(~(np.ravel(abs(matrix).sum(axis=1)) < 1e18))[:1]:
-            raise InputError(
-                f"the features of point {first + row}, counting from 0, are missing, not finite or above 1e18"
-            )
-        if stored and matrix.shape[1] != stored[0].shape[1]:
-            raise InputError(f"point {first} has {matrix.shape[1]} features, and the first has {stored[0].shape[1]}")
-        if cosine:
-            matrix = normalize(matrix)
-        elif not sparse.issparse(matrix) and len(
-            matrix
-        ):  # distances come from squares, which a large offset would swamp
-            centre = np.sort(matrix[:999], axis=0)[min(len(matrix), 999) // 2] if centre is None else centre
-            matrix = matrix - centre
-        arrays = (
-            {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
-            if sparse.issparse(matrix)
-            else {"data": matrix.ravel()}
-        )
-        ids = arrow.to_numpy(names) if names is not None and names.type == pa.int64() else None
-        stored.append(
-            _Points(Spill.write(folder, **arrays, ids=ids, names=names if ids is None else None), first, matrix.shape)
-        )
-        first += matrix.shape[0]
-    return stored
-
-
-def _without_self(distances: Array, neighbours: Array, own: Array, k: int) -> tuple[Array, Array]:
-    """Keep each point's k nearest others. Among duplicates a point need not come first, or at all."""
-    distances = np.where((neighbours == own[:, None]) | (neighbours < 0), np.inf, distances)
-    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(distances, order, 1), np.take_along_axis(neighbours, order, 1)
-
-
-def _search_tree(points: Array, queries: Array, k: int, reach: Array) -> tuple[Array, Array]:
-    """Find up to k points within about each query's `reach`. The others are infinitely far."""
-    from scipy.spatial import KDTree
-
-    stored = KDTree(points, 64, balanced_tree=False).indices  # in a tree's order, the search stays in the cache
-    tree, distances, found = KDTree(points[stored], 32), np.empty((len(reach), k)), np.empty((len(reach), k), np.int64)
-    bounds = np.unique(np.quantile(reach, [0.2, 0.4, 0.6, 0.8, 0.9, 0.97, 0.995, 1], method="higher"))
-    groups = np.searchsorted(bounds, reach)
-    for group, bound in enumerate(bounds):  # the library takes one bound for all its queries
-        rows = groups == group
-        distances[rows], found[rows] = tree.query(queries[rows], range(1, k + 1), distance_upper_bound=bound)
-    return distances, np.append(stored, 0)[found]
-
-
-def _search(queries: Any, own: Array, blocks: list[_Points], k: int) -> tuple[Array, Array]:
-    """Search every block exactly, keeping the best so far. The queries' own comes first, and bounds the others."""
-    from scipy.spatial import KDTree
-    from sklearn.neighbors import NearestNeighbors
-
-    tree = isinstance(queries, np.ndarray) and queries.shape[1] <= TREE_DIMENSIONS
-    order = KDTree(queries, 64, balanced_tree=False).indices if tree else np.arange(len(own))
-    queries, own = queries[order], own[order]
-    best = np.full((len(own), k), np.inf), np.full((len(own), k), -1)
-    for block in sorted(blocks, key=lambda block: not block.first <= own[0] < block.first + block.shape[0]):
-        monitor().check()
-        points, most = block.read(), min(k + 1, block.shape[0])
-        if tree:
-            distances, found = _search_tree(points, queries, most, best[0][:, -1])
-        else:
-            distances, found = NearestNeighbors(n_neighbors=most, algorithm="brute").fit(points).kneighbors(queries)
-        best = _without_self(np.hstack([best[0], distances]), np.hstack([best[1], found + block.first]), own, k)
-    back = np.argsort(order)
-    return best[0][back], best[1][back]
-
-
-def _exact(block: _Points, blocks: list[_Points], k: int, folder: Location) -> tuple[Spill, float]:
-    distances, neighbours = _search(block.read(), block.first + np.arange(block.shape[0]), blocks, k)
-    return Spill.write(folder, distances=distances.ravel(), neighbours=neighbours.ravel()), float(
-        distances[:, -1].sum()
-    )
-
-
-def _approximate(blocks: list[_Points], k: int, folder: Location) -> tuple[list[tuple[Spill, float]], float]:
-    """Search by nearest-neighbour descent, and measure its recall on a sample against the exact search."""
-    from pynndescent import NNDescent
-    from scipy import sparse
-
-    parts = [block.read().astype(np.float32) for block in blocks]
-    points = sparse.vstack(parts, format="csr") if sparse.issparse(parts[0]) else np.vstack(parts)
-    del parts
-    own = np.arange(points.shape[0])
-    # One thread, because its result depends on their number.
-    neighbours, distances = NNDescent(
-        points, n_neighbors=min(max(2 * k, 24), len(own) - 1), random_state=0, n_jobs=1
-    ).neighbor_graph
-    distances, neighbours = _without_self(distances.astype(np.float64), neighbours.astype(np.int64), own, k)
-    sample = np.random.default_rng(0).choice(len(own), min(RECALL_SAMPLE, len(own)), replace=False)
-    recall = np.mean(distances[sample] <= _search(points[sample], sample, blocks, k)[0][:, -1:] * (1 + 1e-4))
-    spans = [slice(block.first, block.first + block.shape[0]) for block in blocks]
-    spills = [
-        Spill.write(folder, distances=distances[span].ravel(), neighbours=neighbours[span].ravel()) for span in spans
-    ]
-    return [(spill, float(distances[span, -1].sum())) for spill, span in zip(spills, spans)], float(recall)
-
-
-@dataclass(frozen=True)
-class _Neighbours:
-    """One block's links, and its points' names."""
-
-    points: _Points
-    found: Spill
-    sigma: float
-
-    def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
-        own, stored = self.points.first + np.arange(self.points.shape[0]), self.points.spill
-        names = (
-            stored.strings("names")
-            if "names" in stored
-            else arrow.as_text(stored.read("ids"))
-            if "ids" in stored
-            else None
-        )
-        yield Batch(own, names=names)
-        neighbours = self.found.read("neighbours")
-        weights = np.exp(-((self.found.read("distances") / self.sigma) ** 2)).clip(LEAST_WEIGHT)
-        yield Batch(np.repeat(own, len(neighbours) // len(own)), neighbours, weights).where(neighbours >= 0)
-
-
-def _source(
-    run: Run,
-    blocks: list[_Points],
-    k: int,
-    sigma: float | None,
-    approximate: bool | None,
-    folder: Location,
-    report: dict[str, Any],
-) -> Source:
-    points, tasks = sum(block.shape[0] for block in blocks), run.engine.tasks()
-    if not points:
-        raise InputError("no rows of features found")
-    if points <= k:
-        raise InputError(f"{points} points cannot each have {k} neighbours; lower -k")
-    values = sum(block.spill.length("data") for block in blocks)
-    if approximate is None:
-        approximate = points * values > EXACT_WORK and blocks[0].shape[1] > TREE_DIMENSIONS
-    if approximate:
-        need("pynndescent", "ml")
-        tasks = tasks.fit(
-            12 * values + 120 * max(k, 12) * points + 6 * 10**8, "an approximate search (--no-approximate needs less)"
-        )
-        ((found, report["recall"]),) = tasks.map("searching", _approximate, [blocks], k, folder)
-        if report["recall"] < 0.9:
-            warn(
-                f"the approximate search found only {report['recall']:.0%} of the true neighbours; "
-                "--no-approximate finds all"
-            )
-    else:
-        rows = max(block.shape[0] for block in blocks)
-        found = tasks.fit(100 * (k + 1) * rows + 10**8, "the search").map(
-            "searching", _exact, blocks, blocks, k, folder
-        )
-    report.update(k=k, approximate=approximate, sigma=sigma or sum(total for _, total in found) / points or 1.0)
-    pieces: Any = [_Neighbours(block, spill, report["sigma"]) for block, (spill, _) in zip(blocks, found)]
-    search = f"approximate search, recall {report['recall']:.1%} on a sample" if approximate else "exact search"
-    named = "names" in blocks[0].spill or "ids" in blocks[0].spill
-    notes = [f"{k} neighbours by {search}; sigma {report['sigma']:.4g}"]
-    return Source(
-        "the features",
-        pieces,
-        True,
-        False,
-        integers="names" not in blocks[0].spill,
-        named=named,
-        add_repeats=False,
-        notes=notes,
-    )
-
-
-def knn(
-    features: Any,
-    store: PathLike | None = None,
-    *,
-    k: int = 10,
-    metric: str = "euclidean",
-    sigma: float | None = None,
-    approximate: bool | None = None,
-    id_column: str | int | None = None,
-    ignore_column: Any = (),
-    overwrite: bool = False,
-    **options: Unpack[InputOptions],
-) -> Graph:
+@public
+def knn(run: Run, features: Any, store: PathLike | None = None) -> Graph:
     """Link each point to its k nearest, in both directions, with the weight exp(−distance² / σ²).
 
     Parameters
     ----------
     features : path, matrix or table
         A row for each point: ``.npy``, ``.npz``, Parquet or delimited text; a NumPy, SciPy or Dask matrix; or a
-        pandas, Polars, Arrow or Dask table.
+        pandas, Polars, Arrow or Dask table. Without a column of names, nodes are row numbers from 0.
     store : path or URL, optional
         As for `ingest`.
-    k : int
-    metric : {"euclidean", "cosine"}
-        Cosine scales each row to unit length first.
-    sigma : float, optional
-        By default the mean distance to the k-th neighbour.
-    approximate : bool, optional
-        By default for large inputs with over 15 features. The report then gives the measured ``recall``.
-    id_column : str or int, optional
-        A table's column of names. By default the first, if it is text or has a name like ``id``. Without one,
-        nodes are row numbers from 0.
-    ignore_column : str or list, optional
-    overwrite : bool
-    **options
-        `delimiter`, `header`, `decimal`, `encoding`, `partitions`, `report`, and the keywords of `connect`.
 
     Returns
     -------
     Graph
+        After an approximate search, its report gives the measured ``recall``.
 
     Examples
     --------
     >>> knn([[0.0], [1.0], [10.0], [11.0]], k=1).info()["undirected_links"]
     2
     """
-    with running("knn", options, InputOptions) as run:
-        k, cosine = count("k", k, 1, 1000), choice("metric", metric, ("euclidean", "cosine")) == "cosine"
-        sigma = None if sigma is None else number("sigma", sigma, 0)
-        need("sklearn", "ml")
-        # Blocks have one size whatever the budget, since it decides which of equally near points is taken.
-        reader = FeatureReader(FeatureOptions(id_column, ignore_column), run.reading.dialect, 1 << 24, run.summary)
-        report: dict[str, Any] = {}
+    own = KnnOptions.among(run.options)
+    need("sklearn", "ml")
+    # Blocks have one size whatever the budget, since it decides which of equally near points is taken.
+    reader = FeatureReader(FeatureOptions.among(run.options), run.reading.dialect, 1 << 24, run.summary)
+    report: Report = {}
 
-        def search(folder: Location) -> Source:
-            if is_path(features):
-                files = find_files(features, run.locate, folder / "input")
-                run.ledger.reads(files)
-            blocks = file_blocks(files, reader) if is_path(features) else object_blocks(features, reader)
-            source = _source(run, _spill(blocks, cosine, folder), k, sigma, approximate, folder, report)
-            source.originals = reader.originals
-            return source
+    def search(folder: Location) -> Source:
+        if is_path(features):
+            files = find_files(features, run.locate, folder / "input")
+            run.ledger.reads(files)
+        blocks = file_blocks(files, reader) if is_path(features) else object_blocks(features, reader)
+        points = spill_points(blocks, own.metric == "cosine", folder)
+        source = neighbour_source(run.engine.tasks(), points, own.k, own.sigma, own.approximate, folder, report)
+        source.originals = reader.originals
+        return source
 
-        graph = run.ingest(search, store, overwrite)
-        run.describe(graph)
-        graph.report = run.publish(run.report(graph, metric=metric, **report))
-        return graph
+    graph = run.ingest(search, store, run.option("overwrite"))
+    run.describe(graph)
+    graph.report = run.publish(run.report(graph, metric=own.metric, **report))
+    return graph

@@ -21,14 +21,14 @@ from distgssl.formats.label_objects import label_frame
 from distgssl.formats.label_rows import LabelReader
 from distgssl.formats.labels import Labels, read_labels
 from distgssl.formats.options import LabelOptions
-from distgssl.methods.seeds import Known
+from distgssl.methods.seeds import Seeds
 
 
 @dataclass(frozen=True)
 class Matched:
     """The labels that are in a graph, with the classes that they have."""
 
-    known: Known
+    seeds: Seeds
     classes: list[Any]
     originals: Originals
     """Turns a result's classes back into the values and type that were given."""
@@ -43,7 +43,7 @@ class Matched:
                 f"{', '.join(names[:20])}{suggestion(kind, names)}"
             )
         code = names.index(str(kind))
-        return Matched(self.known.where(self.known.codes == code).as_one(), [self.classes[code]], self.originals, 0)
+        return Matched(self.seeds.where(self.seeds.codes == code).as_one(), [self.classes[code]], self.originals, 0)
 
 
 def find_nodes(graph: Graph, names: pa.Array, tasks: Tasks) -> Any:
@@ -81,7 +81,7 @@ def _read(run: Run, graph: Graph, given: Any, bare: bool, weighs: bool) -> tuple
     return name, labels, reader.classes
 
 
-def read_known(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: bool = False) -> Matched:
+def match_seeds(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: bool = False) -> Matched:
     """Read labels or, if `bare`, seeds, and find them in the graph. With `weighs`, numbers by node are weights."""
     run.engine.check_visible(graph.snapshot.location / "zarr.json")
     name, labels, originals = _read(run, graph, given, bare, weighs)
@@ -106,14 +106,14 @@ def read_known(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: b
     found = found[np.argsort(nodes[found])]
     present, codes = np.unique(labels.codes[found], return_inverse=True)
     weights = np.ones(len(found)) if labels.weights is None else labels.weights[found] / labels.weights[found].mean()
-    known = Known(nodes[found], codes, len(present), weights)
-    return Matched(known, [labels.classes[code] for code in present], originals, len(missing))
+    seeds = Seeds(nodes[found], codes, len(present), weights)
+    return Matched(seeds, [labels.classes[code] for code in present], originals, len(missing))
 
 
 def several_classes(run: Run, graph: Graph, labels: Any) -> Matched:
     """Read labels that must have at least two classes in the graph."""
-    matched = read_known(run, graph, labels)
-    if matched.known.classes < 2:
+    matched = match_seeds(run, graph, labels)
+    if matched.seeds.classes < 2:
         raise InputError(
             f"the labels in the graph have only the class {matched.classes[0]!r}, and classifying takes two. To find "
             "the nodes around one class, use `sweep`, or `pagerank` with --seeds"

@@ -4,18 +4,18 @@ import html
 import os
 import secrets
 from collections.abc import Callable
-from typing import Any, Unpack
+from typing import Any
 
 import pyarrow as pa
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import RunOptions
 from distgssl.api.run import Run, running
 from distgssl.api.tables import Piece, View, constant, top_rows
 from distgssl.api.writing import write_table
 from distgssl.base.errors import InputError
 from distgssl.base.location import PathLike
 from distgssl.base.sizes import format_size
+from distgssl.base.types import Report
 from distgssl.formats.ids import Originals
 from distgssl.formats.output import output_kind, plain_table
 from distgssl.runtime.columns import Columns
@@ -51,7 +51,7 @@ class Result:
     """
 
     def __init__(
-        self, pieces: list[Piece], report: dict[str, Any], graph: Graph | None = None, outcome: Outcome | None = None
+        self, pieces: list[Piece], report: Report, graph: Graph | None = None, outcome: Outcome | None = None
     ) -> None:
         self.report = report
         self.embedding: Result | None = None
@@ -105,7 +105,7 @@ class Result:
                 break
         return _to_pandas(pa.concat_tables(tables).slice(0, rows), self.originals)
 
-    def write(self, path: PathLike, *, parts: bool | None = None, **options: Unpack[RunOptions]) -> None:
+    def write(self, path: PathLike, *, parts: bool | None = None, **options: Any) -> None:
         """Write the table. It appears whole or not at all.
 
         Parameters
@@ -118,7 +118,7 @@ class Result:
         **options
             The keywords of `connect`.
         """
-        with running("write", options, RunOptions) as run:
+        with running("write", options) as run:
             target = run.output("output", path)
             if self._graph:
                 run.store(self._graph)
@@ -208,7 +208,7 @@ def solve(
     graph: Graph,
     work: Work,
     view: View,
-    describe: Callable[[dict[str, Any]], dict[str, Any]],
+    describe: Callable[[Report], Report],
     top: tuple[str, int | None] = ("", None),
     state: dict[str, str] | None = None,
     classes: Originals | None = None,

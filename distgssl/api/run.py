@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from distgssl.api.commands import COMMANDS
 from distgssl.api.graph import Graph
-from distgssl.api.options import Options
 from distgssl.base.display import is_interactive, showing
 from distgssl.base.errors import DistgsslError, HeldBackError, InputError, StoreError
 from distgssl.base.extras import need
@@ -20,18 +20,19 @@ from distgssl.base.ledger import Ledger
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import Monitor, active_monitor, warn
 from distgssl.base.reports import failure_report, jsonable, write_failure, write_json
+from distgssl.base.types import Report
 from distgssl.base.version import __version__
-from distgssl.base.wording import flag, for_caller, suggestion
+from distgssl.base.wording import flag, for_caller
 from distgssl.formats import arrow
 from distgssl.formats.edges import open_source
 from distgssl.formats.files import is_path
-from distgssl.formats.options import LabelOptions, ReadOptions
+from distgssl.formats.options import ReadOptions
 from distgssl.formats.output import output_kind
 from distgssl.formats.source import Source
 from distgssl.kernels.jit import deferring_interrupts
 from distgssl.runtime.client import using
 from distgssl.runtime.engine import Engine
-from distgssl.runtime.settings import Settings
+from distgssl.runtime.settings import ClusterOptions, Settings
 from distgssl.store import generations
 from distgssl.store.ingest import build_generation
 from distgssl.store.manifest import Generation
@@ -40,8 +41,7 @@ from distgssl.store.snapshot import Snapshot
 from distgssl.store.spill import in_memory
 
 _READING = list(ReadOptions.declared())
-_OWN = ("quiet", "report", "output", "parts", "plot", "dry_run", *LabelOptions.declared())
-CLUSTER = ("scheduler", "workers", "tls_ca_file", "tls_cert", "tls_key")
+CLUSTER = list(ClusterOptions.declared())
 PLOTS = (".png", ".svg", ".pdf")
 
 
@@ -68,8 +68,8 @@ class Run:
 
     def open(self) -> None:
         """Refuse now what could otherwise fail only after the work is done, and then choose where it runs."""
-        options = self.options
-        settings = {name: value for name, value in options.items() if name not in (*_READING, *_OWN, *CLUSTER)}
+        options, own = self.options, COMMANDS[self.command].own if self.command in COMMANDS else {}
+        settings = {name: options[name] for name in Settings.declared() if name in options}
         if "report" in options:  # first, so that any other mistake is reported there
             storage = self.stack.enter_context(using(storage_options=options.get("storage_options")))
             self.locate = storage.settings.locate
@@ -79,7 +79,7 @@ class Run:
         keys = [options.get(name) for name in ("tls_ca_file", "tls_cert", "tls_key")]
         keys.append(getattr(options.get("storage_options"), "file", None))
         self.ledger.reads([self.locate(file) for file in keys if file], "a file of credentials")
-        self.reading = ReadOptions.among(options)
+        self.reading = ReadOptions.among({name: options[name] for name in options.keys() - own})
         if target := self.output("output"):
             output_kind(target, options.get("parts"))
         if target := self.output("plot"):
@@ -87,6 +87,11 @@ class Run:
             if not target.name.endswith(PLOTS):
                 raise InputError(f"--plot {target}: the name must end in {', '.join(PLOTS)}")
         self.connect({name: options[name] for name in CLUSTER if name in options})
+
+    def option(self, name: str) -> Any:
+        """Return one of the command's keywords, checked, or its default."""
+        declared = COMMANDS[self.command].options[name]
+        return declared.values.check(name, self.options[name]) if name in self.options else declared.default
 
     def connect(self, cluster: dict[str, Any]) -> None:
         """Do the rest of the call on the cluster that some keywords of `connect` name, if they name one."""
@@ -202,7 +207,7 @@ class Run:
         links = graph.info().get("undirected_links", graph.edges)
         self.summary.append(f"{graph.nodes:,} nodes and {links:,} edges ({kind})")
 
-    def report(self, graph: Graph | None = None, **entries: Any) -> dict[str, Any]:
+    def report(self, graph: Graph | None = None, **entries: Any) -> Report:
         """Return the call's report."""
         report = {
             "command": self.command,
@@ -218,7 +223,7 @@ class Run:
             }
         )
 
-    def publish(self, report: dict[str, Any]) -> dict[str, Any]:
+    def publish(self, report: Report) -> Report:
         """Write a report if one was asked for."""
         if target := self.ledger.outputs.pop("report", None):
             write_json(target, report)
@@ -240,12 +245,8 @@ class Run:
 
 
 @contextlib.contextmanager
-def running(command: str, options: Mapping[str, Any], allowed: Any = Options) -> Iterator[Run]:
-    """Run a public function's body with its shared keywords, which are those of the TypedDict `allowed`."""
-    for name in options.keys() - allowed.__optional_keys__:
-        raise TypeError(
-            f"{command}() got an unexpected keyword argument {name!r}{suggestion(name, allowed.__optional_keys__)}"
-        )
+def running(command: str, options: Mapping[str, Any]) -> Iterator[Run]:
+    """Run a function's body with its keywords."""
     given = {name: value for name, value in options.items() if value is not None}
     stack = contextlib.ExitStack()
     run = Run(command, given, stack)

@@ -2,39 +2,32 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from distgssl.api.matching import read_known
-from distgssl.api.options import Options, SeedOptions, choice
-from distgssl.api.recipes import check_gamma, for_graph, make_recipe
+from distgssl.api.matching import match_seeds
+from distgssl.api.public import public
 from distgssl.api.result import Result, solve
-from distgssl.api.run import running
+from distgssl.api.run import Run
 from distgssl.api.tables import View
 from distgssl.base.errors import InputError
-from distgssl.methods import gamma as estimation
+from distgssl.base.types import Report
 from distgssl.methods import sweep as programs
+from distgssl.methods.catalog import GAMMA, LGamma
 from distgssl.methods.classify import needs_of
-from distgssl.methods.seeds import Known
-from distgssl.runtime.plan import Needs
+from distgssl.methods.decision import Rule
+from distgssl.methods.lgamma import gamma as estimation
+from distgssl.methods.seeds import Seeds
+from distgssl.runtime.needs import Needs
 from distgssl.runtime.work import Work
 
-FORM_NEEDS = Needs(8, hot=40, warm=24, per_node=64, per_entry=8, traffic=8)
+FORM_NEEDS = Needs(8, hot=40, cold=24, per_node=64, per_entry=8, traffic=8)
 
 
-def sweep(
-    graph: Any,
-    seeds: Any,
-    *,
-    gamma: float | str = 2,
-    mu: float | str | None = None,
-    diagonal: str | None = None,
-    class_: Any = None,
-    tol: float | None = None,
-    max_iter: int | None = None,
-    **options: Unpack[Options],
-) -> Result:
+@public
+def sweep(run: Run, graph: Any, seeds: Any) -> Result:
     """Find, for each class, the set around its seeds with the least generalised conductance.
 
     Nodes are ranked by their L^γ-PageRank over D_γ, and every prefix within a seed's component is tried.
@@ -45,12 +38,6 @@ def sweep(
         Direction is ignored: the weights are max(W, Wᵀ).
     seeds : path, list or labels
         A bare list is one class, named ``seed``.
-    gamma, mu, diagonal, tol, max_iter
-        As for `classify` with ``method="lgamma"``.
-    class_ : optional
-        Sweep only this class.
-    **options
-        `output`, `report`, `plot`, `dry_run`, and the keywords of `ingest` and `connect`.
 
     Returns
     -------
@@ -64,38 +51,27 @@ def sweep(
     >>> sweep(triangles, [0], gamma=1).to_pandas()["node"].tolist()
     [0, 1, 2]
     """
-    with running("sweep", options) as run:
-        fields = make_recipe("lgamma", tol, max_iter, gamma=gamma, mu=mu, diagonal=diagonal)
-        graph = run.graph(graph, seeds)
-        matched = read_known(run, graph, seeds, bare=True)
-        matched = matched if class_ is None else matched.only(class_)
-        known, classes = matched.known, matched.classes
-        if mu == "auto" and known.classes < 2:
-            raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
-        recipe = for_graph(fields, graph)
-        needs = needs_of(recipe, known)
-        needs = replace(
-            needs, per_node=needs.per_node + known.classes + 32 + 4 * programs.PROBES * (gamma not in (1, 2))
-        )
+    method, class_, graph = LGamma.among(run.options), run.option("class_"), run.graph(graph, seeds)
+    matched = match_seeds(run, graph, seeds, bare=True)
+    matched = matched if class_ is None else matched.only(class_)
+    classes, needs = matched.classes, needs_of(method, matched.seeds, Rule())
+    if method.mu == "auto" and len(classes) < 2:
+        raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
+    probes = 0 if method.gamma in (1, 2) else programs.PROBES
+    needs = replace(needs, per_node=needs.per_node + len(classes) + 32 + 4 * probes)
 
-        def describe(report: dict[str, Any]) -> dict[str, Any]:
-            run.summary.append(f"gamma {report['gamma']:g}, mu {report['mu']:g}")
-            for kind, found in zip(classes[:20], report["sets"]):
-                run.summary.append(f"{kind}: {found['size']:,} nodes, conductance {found['conductance']:.4g}")
-            return {**report, "classes": classes, "sets": dict(zip(classes, report["sets"]))}
+    def describe(report: Report) -> Report:
+        run.summary.append(f"gamma {report['gamma']:g}, mu {report['mu']:g}")
+        for kind, found in zip(classes[:20], report["sets"]):
+            run.summary.append(f"{kind}: {found['size']:,} nodes, conductance {found['conductance']:.4g}")
+        return {**report, "classes": classes, "sets": dict(zip(classes, report["sets"]))}
 
-        work = Work(graph.snapshot, programs.sweep, {"known": known, "recipe": recipe}, needs)
-        return solve(run, graph, work, View({}, "label", classes, members=True), describe, classes=matched.originals)
+    work = Work(graph.snapshot, needs, partial(programs.sweep, seeds=matched.seeds, method=method))
+    return solve(run, graph, work, View({}, "label", classes, members=True), describe, classes=matched.originals)
 
 
-def conductance(
-    graph: Any,
-    nodes: Any,
-    gamma: float | Sequence[float] = 1,
-    *,
-    diagonal: str = "auto",
-    **options: Unpack[SeedOptions],
-) -> Any:
+@public
+def conductance(run: Run, graph: Any, nodes: Any, gamma: float | Sequence[float] = 1) -> Any:
     """Return a set's generalised conductance, 1ᵀL^γ1 / min(vol S, vol Sᶜ), with volumes in D_γ.
 
     Parameters
@@ -103,10 +79,6 @@ def conductance(
     graph : Graph, store or anything that `ingest` takes
     nodes : list or path
     gamma : float or sequence of floats
-    diagonal : {"auto", "exact", "estimate"}
-        How to obtain D_γ. It is always exact for γ = 1 and 2.
-    **options
-        The keywords of `ingest` and `connect`.
 
     Returns
     -------
@@ -117,26 +89,17 @@ def conductance(
     >>> round(conductance([(0, 1), (1, 2), (2, 3)], [0, 1]), 4)
     0.3333
     """
-    with running("conductance", options, SeedOptions) as run:
-        gammas = [check_gamma(each) for each in np.atleast_1d(gamma).tolist()]
-        graph = run.graph(graph)
-        members = read_known(run, graph, nodes, bare=True).known.nodes
-        arguments = {
-            "nodes": Known.of(members),
-            "gammas": gammas,
-            "diagonal": choice("diagonal", diagonal, ("auto", "exact", "estimate")),
-        }
-        values = run.engine.solve(Work(graph.snapshot, programs.conductance, arguments, FORM_NEEDS), 0).report[
-            "conductance"
-        ]
-        if None in values:
-            raise InputError("the set, or the rest of the graph, has no links, so it has no conductance")
-        return np.array(values) if np.ndim(gamma) else values[0]
+    gammas, graph = [GAMMA.check("gamma", each) for each in np.atleast_1d(gamma).tolist()], run.graph(graph)
+    members = Seeds.of(match_seeds(run, graph, nodes, bare=True).seeds.nodes)
+    program = partial(programs.conductance, nodes=members, gammas=gammas, diagonal=run.option("diagonal"))
+    values = run.engine.solve(Work(graph.snapshot, FORM_NEEDS, program), 0).report["conductance"]
+    if None in values:
+        raise InputError("the set, or the rest of the graph, has no links, so it has no conductance")
+    return np.array(values) if np.ndim(gamma) else values[0]
 
 
-def estimate_gamma(
-    graph: Any, seeds: Any, *, most: float = 7, details: bool = False, **options: Unpack[SeedOptions]
-) -> Any:
+@public
+def estimate_gamma(run: Run, graph: Any, seeds: Any) -> Any:
     """Estimate the γ under which the seeds' classes have the least conductance.
 
     A walk from each class's seeds, as long as the greatest distance between them, guesses at the class. A single
@@ -146,26 +109,16 @@ def estimate_gamma(
     ----------
     graph : Graph, store or anything that `ingest` takes
     seeds : path, list or labels
-    most : float
-        The candidates are 1, 1.2, … up to this.
-    details : bool
-        Return a report, with each class's own estimate and its conductance for every candidate.
-    **options
-        The keywords of `ingest` and `connect`.
 
     Returns
     -------
     float or dict
     """
-    with running("estimate_gamma", options, SeedOptions) as run:
-        gammas = np.arange(5, max(5, int(5 * check_gamma(most) + 1e-9)) + 1) / 5
-        graph = run.graph(graph)
-        matched = read_known(run, graph, seeds, bare=True)
-        known, classes = matched.known, matched.classes
-        report = run.engine.solve(
-            Work(graph.snapshot, estimation.estimate_gamma, {"known": known, "gammas": gammas}, FORM_NEEDS), 0
-        ).report
-        if not any(report["classes"]):
-            raise InputError("no seed has a link, so there is nothing to estimate gamma from")
-        report = run.publish(run.report(graph, **{**report, "classes": dict(zip(classes, report["classes"]))}))
-        return report if details else report["gamma"]
+    gammas, graph = np.arange(5, max(5, int(5 * run.option("most") + 1e-9)) + 1) / 5, run.graph(graph)
+    matched = match_seeds(run, graph, seeds, bare=True)
+    program, classes = partial(estimation.estimate_gamma, seeds=matched.seeds, gammas=gammas), matched.classes
+    report = run.engine.solve(Work(graph.snapshot, FORM_NEEDS, program), 0).report
+    if not any(report["classes"]):
+        raise InputError("no seed has a link, so there is nothing to estimate gamma from")
+    report = run.publish(run.report(graph, **{**report, "classes": dict(zip(classes, report["classes"]))}))
+    return report if run.option("details") else report["gamma"]

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from distgssl.api.graph import Graph
 from distgssl.base.tasks import Tasks
@@ -14,7 +13,6 @@ from distgssl.formats import arrow
 from distgssl.formats.ids import id_array
 from distgssl.runtime.columns import Columns
 
-Array = NDArray[Any]
 Piece = Callable[[], pa.Table]
 NAME_COPIES, CELL_BYTES = 6, 100
 """Writing text holds this many copies of a name, and this many bytes for each other value."""

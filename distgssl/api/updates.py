@@ -1,13 +1,14 @@
 """Changing a store, and managing its generations."""
 
-from typing import Any, Unpack
+from typing import Any
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import InputOptions, RunOptions, count
-from distgssl.api.run import Run, running
+from distgssl.api.public import public
+from distgssl.api.run import Run
 from distgssl.base.errors import BusyError, InputError, OutageError
 from distgssl.base.location import Location, PathLike
 from distgssl.base.monitor import warn
+from distgssl.base.options import Whole
 from distgssl.store import compact as compaction
 from distgssl.store import generations as history
 from distgssl.store import prune as pruning
@@ -70,7 +71,8 @@ def apply_steps(
     return after
 
 
-def update(store: Graph | PathLike, add: Any = None, remove: Any = None, **options: Unpack[InputOptions]) -> Graph:
+@public
+def update(run: Run, store: Graph | PathLike, add: Any = None, remove: Any = None) -> Graph:
     """Apply changed links as a new generation, which shares its unchanged data with the last.
 
     Removals come first. Removing an absent link does nothing. Adding a present link does nothing in an
@@ -82,8 +84,6 @@ def update(store: Graph | PathLike, add: Any = None, remove: Any = None, **optio
     store : Graph, path or URL
         The changes apply to the store's latest generation.
     add, remove : anything that `ingest` takes, optional
-    **options
-        As for `ingest`.
 
     Returns
     -------
@@ -95,55 +95,51 @@ def update(store: Graph | PathLike, add: Any = None, remove: Any = None, **optio
     BusyError
         If another writer published first. Nothing is applied then.
     """
-    with running("update", options, InputOptions) as run:
-        steps = [(adding, edges) for adding, edges in ((False, remove), (True, add)) if edges is not None]
-        steps = [(adding, edges) for adding, edges in steps if not (isinstance(edges, list | tuple) and not edges)]
-        if not steps:
-            raise InputError("nothing to do: pass --add, --remove or both")
-        return _finish(run, apply_steps(run, _latest(run.store(store)), steps), store)
+    steps = [(adding, edges) for adding, edges in ((False, remove), (True, add)) if edges is not None]
+    steps = [(adding, edges) for adding, edges in steps if not (isinstance(edges, list | tuple) and not edges)]
+    if not steps:
+        raise InputError("nothing to do: pass --add, --remove or both")
+    return _finish(run, apply_steps(run, _latest(run.store(store)), steps), store)
 
 
-def compact(store: Graph | PathLike, **options: Unpack[RunOptions]) -> Graph:
+@public
+def compact(run: Run, store: Graph | PathLike) -> Graph:
     """Rewrite the latest generation as a fresh ingest would. `update` does this by itself when it is due.
 
     Parameters
     ----------
     store : Graph, path or URL
-    **options
-        `report`, `quiet` and the keywords of `connect`.
 
     Returns
     -------
     Graph
     """
-    with running("compact", options, RunOptions) as run:
-        return _finish(run, _compact(run, _latest(run.store(store))), store)
+    return _finish(run, _compact(run, _latest(run.store(store))), store)
 
 
-def generations(store: Graph | PathLike, **options: Unpack[RunOptions]) -> list[dict[str, Any]]:
+@public
+def generations(run: Run, store: Graph | PathLike) -> list[dict[str, Any]]:
     """List a store's generations, oldest first.
 
     Parameters
     ----------
     store : Graph, path or URL
-    **options
-        Such as `storage_options`.
 
     Returns
     -------
     list of dict
         With the keys ``generation``, ``created``, ``action``, ``nodes`` and ``edges``.
     """
-    with running("generations", options, RunOptions) as run:
-        rows = [
-            {"generation": g.number, "created": g.created, "action": g.action, "nodes": g.nodes, "edges": g.edges}
-            for g in history.read_generations(run.store(store))
-        ]
-        run.publish(run.report(generations=rows))
-        return rows
+    rows = [
+        {"generation": g.number, "created": g.created, "action": g.action, "nodes": g.nodes, "edges": g.edges}
+        for g in history.read_generations(run.store(store))
+    ]
+    run.publish(run.report(generations=rows))
+    return rows
 
 
-def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) -> Graph:
+@public
+def rollback(run: Run, store: Graph | PathLike, to: int) -> Graph:
     """Publish an earlier generation's graph as a new generation. Nothing is deleted.
 
     Parameters
@@ -151,19 +147,17 @@ def rollback(store: Graph | PathLike, to: int, **options: Unpack[RunOptions]) ->
     store : Graph, path or URL
     to : int
         The generation to return to.
-    **options
-        Such as `storage_options`.
 
     Returns
     -------
     Graph
     """
-    with running("rollback", options, RunOptions) as run:
-        location = run.store(store)
-        return _finish(run, run.published(location, history.rollback(location, count("to", to))), store)
+    location = run.store(store)
+    return _finish(run, run.published(location, history.rollback(location, Whole().check("to", to))), store)
 
 
-def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> list[int]:
+@public
+def prune(run: Run, store: Graph | PathLike, keep: int) -> list[int]:
     """Remove old generations, and the data that no kept one uses.
 
     Parameters
@@ -171,15 +165,12 @@ def prune(store: Graph | PathLike, keep: int, **options: Unpack[RunOptions]) -> 
     store : Graph, path or URL
     keep : int
         How many of the latest to keep. A reader of a removed one gets an error, never wrong data.
-    **options
-        Such as `storage_options`.
 
     Returns
     -------
     list of int
         The generations removed.
     """
-    with running("prune", options, RunOptions) as run:
-        removed = pruning.prune(run.store(store), count("keep", keep))
-        run.publish(run.report(removed=removed))
-        return removed
+    removed = pruning.prune(run.store(store), Whole().check("keep", keep))
+    run.publish(run.report(removed=removed))
+    return removed

@@ -21,7 +21,7 @@ from distgssl.formats.layout import layouts
 from distgssl.formats.options import Dialect
 from distgssl.formats.source import Rejects
 from distgssl.formats.streams import reading, suffix
-from distgssl.runtime.warm import Warm, match
+from distgssl.runtime.warm import WarmStart, match
 
 RAW = "stored_node"
 """The heading of ids that are spelt as the store spells them."""
@@ -71,7 +71,7 @@ def _file_pieces(files: list[Location], wanted: list[str], graph: Graph) -> tupl
     return pieces, names
 
 
-def match_earlier(run: Run, graph: Graph, earlier: Any, wanted: list[str]) -> Warm:
+def match_earlier(run: Run, graph: Graph, earlier: Any, wanted: list[str]) -> WarmStart:
     """Match the wanted columns of an earlier result, or of its file, to the graph's nodes."""
     tasks = run.engine.tasks()
     folder = run.stack.enter_context(run.engine.workspace(graph.snapshot.location)).location
@@ -88,11 +88,11 @@ def match_earlier(run: Run, graph: Graph, earlier: Any, wanted: list[str]) -> Wa
     return match(pieces, names, graph.snapshot, folder, tasks)
 
 
-def read_start(run: Run, graph: Graph, earlier: Any, wanted: dict[str, str]) -> Warm | None:
+def read_start(run: Run, graph: Graph, earlier: Any, wanted: dict[str, str]) -> WarmStart | None:
     """Prepare a warm start. `wanted` gives the name that the solver knows each heading by."""
     if earlier is None or run.options.get("dry_run"):
         return None
-    warm = earlier if isinstance(earlier, Warm) else match_earlier(run, graph, earlier, list(wanted))
+    warm = earlier if isinstance(earlier, WarmStart) else match_earlier(run, graph, earlier, list(wanted))
     run.summary.append(f"started from an earlier result for {warm.matched:,} nodes")
     if 2 * warm.matched < graph.nodes:
         warn(f"the warm start names only {warm.matched:,} of the graph's {graph.nodes:,} nodes")

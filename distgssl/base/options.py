@@ -134,10 +134,15 @@ class Option:
     help: str
 
     @property
+    def shown(self) -> str:
+        """The default, if it is a value worth showing."""
+        plain = isinstance(self.default, str | int | float) and not isinstance(self.default, bool) and self.default
+        return "" if not plain else f"{self.default:g}" if isinstance(self.default, float) else str(self.default)
+
+    @property
     def described(self) -> str:
-        """The help, with the default if it is a value."""
-        shown = f"{self.default:g}" if isinstance(self.default, float) else self.default
-        return self.help if self.default is None or isinstance(self.default, bool | tuple) else f"{self.help} ({shown})"
+        """The help, with the default."""
+        return f"{self.help} ({self.shown})" if self.shown else self.help
 
 
 def option(default: Any, values: Values, help: str) -> Any:

@@ -100,7 +100,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
     stamped = "reindex" in arguments[:1] and not is_interactive()
     try:
-        options = vars(build_parser().parse_args(arguments))
+        options = vars(build_parser(arguments).parse_args(arguments))
         _call(options.pop("command"), options, stamped)
     except (Exception, KeyboardInterrupt) as error:
         return _fail(error, arguments, stamped)

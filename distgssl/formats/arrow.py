@@ -4,16 +4,13 @@ Going through buffers copies nothing, and spares small jobs the import of pandas
 """
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.names import append_spans, copy_spans, deduplicate
-
-Array = NDArray[Any]
 
 
 def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:

@@ -10,10 +10,10 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.headings import INTEGER
 from distgssl.formats.layout import Layout
@@ -23,7 +23,6 @@ from distgssl.formats.streams import compression, is_utf8, open_text, reading
 from distgssl.kernels import text as kernels
 from distgssl.kernels.bits import WINDOW
 
-Array = NDArray[Any]
 RANGE_BYTES = 1 << 25
 FLOAT = r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$"
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.delimited import TextRange
 from distgssl.formats.edges import recognise
@@ -27,7 +27,6 @@ from distgssl.formats.sample import Sample
 from distgssl.formats.source import Rejects, usable_weights
 from distgssl.formats.tables import RowOf
 
-Array = NDArray[Any]
 UNNAMED = "seed"
 """The class of the nodes in a bare list."""
 

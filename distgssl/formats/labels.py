@@ -5,23 +5,21 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from numbers import Number
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.tasks import Allowance, Tasks
+from distgssl.base.types import Array
 from distgssl.base.wording import flag
 from distgssl.formats import arrow
 from distgssl.formats.headings import FRACTION, NUMBER
 from distgssl.formats.ids import plain
 from distgssl.formats.label_rows import LabelReader, LabelRows
 
-Array = NDArray[Any]
 MAX_CLASSES = 10_000
 TEXT_COPIES, ROW_BYTES = 5, 120
 """Checking labels and finding them in the graph holds so many copies of their text, and so much more for each."""
@@ -105,8 +103,7 @@ def read_labels(name: str, rows: Iterable[LabelRows], reader: LabelReader, tasks
     weights = None
     if any(part.weights is not None for part in parts):
         weights = np.concatenate([np.ones(len(p.lines)) if p.weights is None else p.weights for p in parts])
-    ignore = options.ignore_class
-    left_out = {str(plain(kind)) for kind in ([ignore] if isinstance(ignore, str | Number) else ignore)}
+    left_out = {str(plain(kind)) for kind in options.ignore_class}
     marks = {"", *([] if options.unlabelled is None else [str(plain(options.unlabelled)), f"{options.unlabelled}.0"])}
     stored = sorted(named.drop_null().unique().to_pylist())
     if unknown := left_out - set(map(str, stored)):

@@ -21,6 +21,16 @@ class Delimiter(Values):
         return value
 
 
+class Classes(Values):
+    """One class or several."""
+
+    def check(self, name: str, value: Any) -> list[Any]:
+        classes = list(value) if hasattr(value, "__len__") and not isinstance(value, str) else [value]
+        if any(isinstance(each, float) and not each.is_integer() for each in classes):
+            raise InputError(f"{flag(name)} must be a class, or a list of classes, in quotes")
+        return classes
+
+
 class Encoding(Text):
     """One that Python knows."""
 
@@ -104,7 +114,7 @@ class LabelOptions(Options):
     node_column: str | int | None = option(None, COLUMN, "their column of nodes, by name or number from 1")
     label_column: str | int | None = option(None, OPTIONAL_COLUMN, "their column of classes")
     weight_column: str | int | None = option(None, OPTIONAL_COLUMN, "their column of strengths (one named weight)")
-    ignore_class: Any = option((), Values("NAME", repeated=True), "leave out a class's labels; may be repeated")
+    ignore_class: Any = option((), Classes("NAME", repeated=True), "leave out a class's labels; may be repeated")
     unlabelled: Any = option(None, Values("VALUE"), "a value, such as -1, that marks a node without a label")
     label_delimiter: str | None = option(*DELIMITER)
     label_header: bool | None = option(*HEADER)

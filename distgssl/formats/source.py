@@ -2,18 +2,17 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.ids import Originals
 
-Array = NDArray[Any]
 MAX_NODES = (1 << 40) - 2
 SAMPLES = 5
 

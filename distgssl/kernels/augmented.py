@@ -4,15 +4,9 @@ Layer 0 is x. Row j of `table` holds (a, b, e, h) for layer z: its equation is `
 it adds ``a Lz + h (x − z)`` to that of x. Row 0 holds the factor of Lx there.
 """
 
-from typing import Any
-
-from numpy.typing import NDArray
-
+from distgssl.base.types import Array, Width
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import fma, load, store, zeros
-
-Array = NDArray[Any]
-Width = tuple[int, ...]
 
 
 @inlined

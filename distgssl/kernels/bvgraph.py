@@ -3,12 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.bits import leading_zeros, swap_bytes, word
 from distgssl.kernels.jit import inlined, kernel
 
-Array = NDArray[Any]
 U = np.uint64
 DONE, NEEDS_INPUT, NEEDS_ROOM, DAMAGED = 0, 1, 2, 3
 BIT, LIMIT, STATUS = 0, 1, 2

@@ -3,14 +3,10 @@
 Nodes join in order of falling `score`, and then of rising number.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.jit import inlined, kernel
-
-Array = NDArray[Any]
 
 
 @inlined

@@ -1,27 +1,24 @@
 """Keeping each node's best two classes as batches of scores go by."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.jit import kernel
 
-Array = NDArray[Any]
 BEST, SECOND, TOTAL, NOISE = range(4)
 
 
 @kernel
 def keep_best(
-    scores: Array, residual: Array, start: int, weights: Array, first_class: int, tally: Array, label: Array
+    scores: Array, residual: Array, start: int, weights: Array, first_class: int, leaders: Array, label: Array
 ) -> None:
     """Take in the weighted columns from `start` on. The earlier class wins a tie.
 
-    `tally` holds each node's best and second score, the sum of its scores' sizes, and its largest residual. An
+    `leaders` holds each node's best and second score, the sum of its scores' sizes, and its largest residual. An
     empty `residual` is all zeros.
     """
     for u in range(len(label)):
-        best, second, total, noise = tally[u, BEST], tally[u, SECOND], tally[u, TOTAL], tally[u, NOISE]
+        best, second, total, noise = leaders[u, BEST], leaders[u, SECOND], leaders[u, TOTAL], leaders[u, NOISE]
         winner = label[u]
         if first_class == 0:
             best = second = np.float32(-np.inf)
@@ -34,5 +31,5 @@ def keep_best(
             best = max(best, score)
             if len(residual):
                 noise = max(noise, np.float32(abs(residual[u, start + j]) * weights[j]))
-        tally[u, BEST], tally[u, SECOND], tally[u, TOTAL], tally[u, NOISE] = best, second, total, noise
+        leaders[u, BEST], leaders[u, SECOND], leaders[u, TOTAL], leaders[u, NOISE] = best, second, total, noise
         label[u] = winner

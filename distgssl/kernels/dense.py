@@ -1,15 +1,12 @@
 """Fused arithmetic on one partition of thin matrices. Sums are float64, whatever the operands."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from distgssl.base.types import Array, Width
 from distgssl.kernels.jit import kernel
 from distgssl.kernels.lanes import double, fma, load, store, width, zeros
 
-Array = NDArray[Any]
-Width = tuple[int, ...]
 ONES = np.empty(0)
 """Stands for a row scaling of all ones."""
 

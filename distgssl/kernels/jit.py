@@ -1,4 +1,4 @@
-"""The one way in which kernels are compiled."""
+"""The one way in which kernels are compiled. Everything that is not Numba's public interface is in this file."""
 
 import contextlib
 import functools
@@ -13,6 +13,7 @@ from numba.core.caching import FunctionCache
 
 # Kernels allocate nothing, so they need no reference counting, which would cost atomic operations in every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+STEP_OPTIONS = {"forceinline": True, "_nrt": False}
 uncached: list[Any] = []
 
 

@@ -10,11 +10,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
-I32 = ir.IntType(32)
+from distgssl.kernels.jit import STEP_OPTIONS
+
+I32, BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 def width(rows: NDArray[Any]) -> tuple[int, ...]:
@@ -34,6 +35,10 @@ class Lanes(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+
+
+def _declared(module: Any, kind: Any, name: str) -> Any:
+    return module.globals.get(name) or ir.Function(module, kind, name)
 
 
 def _row(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
@@ -81,9 +86,9 @@ def prefetch(_: Any, rows: Any, index: Any, size: Any) -> Any:
     """Start fetching ``rows[index]``. Any index is harmless."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(_row(context, builder, signature, args, size.count), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, I32, I32, I32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(_row(context, builder, signature, args, size.count), BYTES)
+        kind = ir.FunctionType(ir.VoidType(), [BYTES, I32, I32, I32])
+        function = _declared(builder.module, kind, "llvm.prefetch.p0")
         builder.call(function, [address, I32(0), I32(3), I32(1)])
 
     return types.void(rows, index, size), emit
@@ -111,7 +116,7 @@ def fma(_: Any, a: Any, x: Any, y: Any) -> Any:
         values = [_as(context, builder, value, kind, y) for value, kind in zip(args, signature.args)]
         kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
         name = f"llvm.fmuladd.v{y.count}f{y.dtype.bitwidth}"
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+        return builder.call(_declared(builder.module, kind, name), values)
 
     return y(a, x, y), emit
 
@@ -132,7 +137,7 @@ def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
             return lambda a, b: apply(a, b)
 
     for symbol in symbols:
-        overload(symbol, jit_options={"forceinline": True, "_nrt": False})(select)
+        overload(symbol, jit_options=STEP_OPTIONS)(select)
 
 
 _arithmetic((operator.add, operator.iadd), "fadd")

@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.bits import leading_zeros, swap_bytes, word
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import prefetch
 
-Array = NDArray[Any]
 U = np.uint64
 AHEAD = 16
 

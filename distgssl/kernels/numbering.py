@@ -1,14 +1,11 @@
 """Renumbering a subset of the integers in order, with a bitmap and running counts."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.bits import ones, trailing_zeros
 from distgssl.kernels.jit import kernel
 
-Array = NDArray[Any]
 U = np.uint64
 
 

@@ -1,12 +1,7 @@
 """Graph searches: frontiers that carry labels, and connected components."""
 
-from typing import Any
-
-from numpy.typing import NDArray
-
+from distgssl.base.types import Array
 from distgssl.kernels.jit import inlined, kernel
-
-Array = NDArray[Any]
 
 
 @kernel

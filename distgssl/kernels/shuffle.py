@@ -1,13 +1,10 @@
 """Edges as sortable 64-bit keys: the row within its partition above, the column below."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.jit import kernel
 
-Array = NDArray[Any]
 U = np.uint64
 COLUMN_BITS = 40
 DECLARED = (1 << COLUMN_BITS) - 1

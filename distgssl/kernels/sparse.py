@@ -3,13 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array, Width
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
 
-Array = NDArray[Any]
-Width = tuple[int, ...]
 U = np.uint64
 RUN = 2048
 """A longer row is added up in double precision. In single, rounding would swallow a hub's later terms."""

@@ -8,13 +8,12 @@ of new values. Other partitions' entries never do, so partitions can be swept in
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.jit import kernel
 from distgssl.kernels.lanes import prefetch
 from distgssl.kernels.sparse import AHEAD, RUN
 
-Array = NDArray[Any]
 U = np.uint64
 WINDOW, LONGEST = 2048, 127
 

@@ -4,18 +4,14 @@ L is the strictly lower part inside one partition's diagonal block; E is everyth
 never stored: the backward sweep scatters along the rows of L.
 """
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array, Width
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
 from distgssl.kernels.shuffle import COLUMN_BITS, sort_by_bits
 from distgssl.kernels.sparse import AHEAD, row_sum
 
-Array = NDArray[Any]
-Width = tuple[int, ...]
 U = np.uint64
 ROW_BITS = 64 - COLUMN_BITS
 FLUSH = 1e-30

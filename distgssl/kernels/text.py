@@ -1,14 +1,11 @@
 """Splitting delimited text into fields. Every text ends in a line break and `bits.WINDOW` spare bytes."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels.bits import matches, trailing_zeros, up_to, word
 from distgssl.kernels.jit import inlined, kernel
 
-Array = NDArray[Any]
 TAB, LF, CR, SPACE, QUOTE, HASH, PERCENT, ZERO = b'\t\n\r "#%0'
 MAX_LINE = 1 << 20
 MAX_ID = 1 << 16

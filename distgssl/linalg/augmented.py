@@ -3,23 +3,20 @@
 For the square that is ``[[m, L], [L, −I]] [x; z] = [b; 0]``, and each fraction adds one such layer z. A power of L
 has that power of its condition number, which hubs make large and no diagonal preconditioner undoes. The larger
 system is preconditioned node by node, so hubs cost nothing. Above γ = 1 it is indefinite, and CG's iterates jump
-about; their mean, weighted by the inverse squares of their residuals, does not.
+about; their mean, weighted by the inverse squares of their residuals, does not. That is the quasi-minimal residual
+smoothing of Zhou and Walker, "Residual smoothing techniques for iterative methods", 1994.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels import augmented
-from distgssl.linalg.cg import Watcher, ratio
-from distgssl.runtime.comm import total
-from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Computed, Parted, Vector
-from distgssl.runtime.rank import Shared
+from distgssl.linalg.vectors import Partitioned, Product, Space, Vector, Watcher, lazily, ratio
 
-Array = NDArray[Any]
 SQUARE = np.array([[0.0, 0, 0, 0], [1, 0, -1, 0]])
 """The table of L², as `kernels.augmented` reads it."""
 PATIENCE = 1000
@@ -33,12 +30,12 @@ class Augmented:
     from 1 on also get the correction that suits their mean residual.
     """
 
-    def __init__(self, matrix: Matrix, table: Array, m: Parted, pivot: Parted, group: Parted) -> None:
-        self.rank = rank = matrix.rank
-        self.matrix, self.table, self.m = matrix, table, m
-        self._shared: Shared | None = None
-        self._present = Computed(rank.answers(np.unique, group).__getitem__)
-        self._everywhere = np.concatenate(rank.collect(np.asarray, self._present))
+    def __init__(
+        self, space: Space, laplacian: Product, degree: Vector, table: Array, m: Vector, pivot: Vector, group: Vector
+    ) -> None:
+        self.space, self.laplacian, self.table, self.m = space, laplacian, table, m
+        self._present = Partitioned(functools.cache(lambda i: np.unique(group[i])))
+        self._everywhere = np.concatenate(space.collect(np.asarray, self._present))
 
         def describe(degree: Array, pivot: Array, m: Array, group: Array, present: Array) -> Array:
             return np.hstack([degree, 1 / pivot, 1 / m, np.searchsorted(present, group)])
@@ -47,8 +44,8 @@ class Augmented:
             places = nodes[:, 3].astype(np.intp)
             return np.column_stack([np.bincount(places, weights, len(present)) for weights in (None, m[:, 0])])
 
-        self.nodes = rank.map(describe, matrix.row_sums(), pivot, m, group, self._present)
-        self._sizes, self._masses = self._by_group(rank.collect(weigh, self.nodes, m, self._present)).T[
+        self.nodes = space.store(lazily(describe, degree, pivot, m, group, self._present))
+        self._sizes, self._masses = self._by_group(space.collect(weigh, self.nodes, m, self._present)).T[
             :, :, None, None
         ]
 
@@ -67,9 +64,8 @@ class Augmented:
             augmented.assemble(self.table, m.ravel(), p, q, out, (0,) * columns)
             return out[0]
 
-        if self._shared is None or self._shared.rows.shape[1] > p.columns:
-            self._shared = self.rank.widest_shared(p.columns)
-        return self.rank.sum(assemble, self.m, p, self.matrix.wide_laplacian(p, q, self._shared))
+        self.laplacian(p, q)
+        return self.space.sum(assemble, self.m, p, q)
 
     def _descend(self, r: Vector, q: Vector, step: Array) -> tuple[Array, Array, Array]:
         """Move the residual. Returns its preconditioned square, its weighted square and the groups' corrections."""
@@ -80,8 +76,8 @@ class Augmented:
             augmented.descend(table, nodes, r, q, step, out, (0,) * k)
             return out[:2], out[2:].reshape(-1, len(table), k)
 
-        squares, parts = zip(*self.rank.collect(descend, self.nodes, self._present, r, q))
-        (inner, norm), sums = total(list(squares)), self._by_group(list(parts))
+        squares, parts = zip(*self.space.collect(descend, self.nodes, self._present, r, q))
+        (inner, norm), sums = np.add.accumulate(squares)[-1], self._by_group(list(parts))
         # This solves the system in which L is zero. Sums run along one axis, so that no column affects another.
         flow, own = table[1:, 3:], table[1:, 2:3] + table[1:, 3:]
         top = ratio(sums[:, :1] + (flow / own * sums[:, 1:]).cumsum(axis=1)[:, -1:], self._masses)
@@ -89,22 +85,22 @@ class Augmented:
         return inner + (sums * coarse).reshape(-1, k).cumsum(axis=0)[-1], norm, coarse
 
     def solve(
-        self, b: Parted, whole: bool, reduction: Array, measure: Callable[[Vector], Array], limit: int, watch: Watcher
+        self, b: Vector, whole: bool, reduction: Array, measure: Callable[[Vector], Array], limit: int, watch: Watcher
     ) -> tuple[Vector, int]:
         """Iterate until ``measure(x)``, each column's true relative residual, is below `reduction`, or a breakdown.
 
         x has every layer if `whole`, and otherwise only the first.
         """
-        rank, k = self.rank, len(reduction)
+        space, k = self.space, len(reduction)
 
         def advance(coarse: Array, *vectors: Vector, factors: Array) -> None:
-            own = Computed(lambda i: coarse[self._present[i]])
-            rank.each(augmented.advance, self.table, self.nodes, own, *vectors, factors, (0,) * k)
+            own = Partitioned(lambda i: coarse[self._present[i]])
+            space.each(augmented.advance, self.table, self.nodes, own, *vectors, factors, (0,) * k)
 
         def start() -> dict[str, Any]:
-            r = rank.map(lambda b: np.pad(b, ((0, 0), (0, k * (len(self.table) - 1)))), b, hot=True)
-            p = rank.vector(r.columns, hot=True)
-            x, smooth = (rank.vector(r.columns if whole else k, hot=True) for _ in range(2))
+            r = space.store(lazily(np.pad, b, ((0, 0), (0, k * (len(self.table) - 1)))), hot=True)
+            p = space.vector(r.columns, hot=True)
+            x, smooth = (space.vector(r.columns if whole else k, hot=True) for _ in range(2))
             inner, norm, coarse = self._descend(r, p, np.zeros(k))
             advance(coarse, r, p, x, smooth, factors=np.zeros((3, k)))
             vectors = {"r": r, "p": p, "x": x, "smooth": smooth}
@@ -114,10 +110,10 @@ class Augmented:
             return {**vectors, **progress, "inner": inner, "first": norm, "active": (reduction < 1) & (norm > 0)}
 
         q: Vector | None = None
-        for s in rank.checkpoints.loop("augmented", start):
+        for s in space.loop("augmented", start):
             if not s.active.any() or s.step >= limit:
                 return s.smooth, s.step
-            q = q or rank.vector(s.p.columns, hot=True)
+            q = q or space.vector(s.p.columns, hot=True)
             curvature = self.times(s.p, q, k)
             s.active &= abs(curvature) > 1e-14 * abs(s.inner)
             step = ratio(s.inner, curvature, s.active)

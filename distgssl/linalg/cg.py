@@ -1,65 +1,47 @@
 """Conjugate gradients for several right-hand sides at once."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import ConvergenceError
+from distgssl.base.types import Array
 from distgssl.kernels import dense
-from distgssl.runtime.memory import Vector
-from distgssl.runtime.rank import Rank
-
-Array = NDArray[Any]
-Operator = Callable[[Vector, Vector], Array]
-"""Writes the product with its first argument to its second, and returns each column's inner product of the two."""
-Watcher = Callable[[Array], None]
-
-
-def ratio(top: Array, bottom: Array, active: Any = True) -> Array:
-    """Divide, giving zero where a column is not active or the divisor is zero."""
-    return np.divide(top, bottom, out=np.zeros(np.broadcast(top, bottom).shape), where=active & (bottom != 0))
+from distgssl.linalg.vectors import Operator, Space, Vector, Watcher, ratio
 
 
 def conjugate_gradients(
-    rank: Rank,
-    operator: Operator,
-    r: Vector,
-    reduction: Array,
-    limit: int,
-    watch: Watcher,
-    precondition: Operator | None = None,
+    space: Space, a: Operator, r: Vector, reduction: Array, limit: int, watch: Watcher, m: Operator | None = None
 ) -> tuple[Vector, int]:
-    """Solve ``A x = r`` for a positive definite A, using up `r`.
+    """Solve ``A x = r`` for a positive definite A, using up `r`, with the preconditioner M ≈ A⁻¹.
 
     Column j stops at ``‖r_j − A x_j‖ ≤ reduction_j ‖r_j‖`` and is then frozen, because iterating on an exact
     solution divides zero by zero. All stop after `limit` iterations. Returns x and the iterations taken.
 
+    References
+    ----------
     Hestenes and Stiefel, "Methods of conjugate gradients for solving linear systems", 1952.
     """
 
     def start() -> dict[str, Any]:
-        squares = rank.sum(dense.dot, r, r)
-        x, p = rank.vector(r.columns, r.dtype, hot=True), rank.map(lambda r: r, r, hot=True)
-        inner = precondition(r, p) if precondition else squares
-        return {"x": x, "r": r, "p": p, "squares": squares, "first": squares, "inner": inner}
+        rr = space.sum(dense.dot, r, r)
+        x, p = space.vector(r.columns, r.dtype, hot=True), space.store(r, hot=True)
+        return {"x": x, "r": r, "p": p, "rr": rr, "rr_0": rr, "rz": m(r, p) if m else rr}
 
-    q = rank.vector(r.columns, r.dtype, hot=True)
-    for s in rank.checkpoints.loop("cg", start):
-        active = s.squares > reduction**2 * s.first
+    q = space.vector(r.columns, r.dtype, hot=True)
+    for s in space.loop("cg", start):
+        active = s.rr > reduction**2 * s.rr_0
         if not active.any() or s.step >= limit:
             return s.x, s.step
-        curvature = operator(s.p, q)
-        if not (curvature[active] > 0).all():
-            raise ConvergenceError(
-                "the system is not positive definite in floating point; use a smaller --alpha or larger --mu"
-            )
-        step = ratio(s.inner, curvature, active)
-        s.squares = rank.sum(dense.descend, s.r, q, step)
-        more = precondition and (s.squares > reduction**2 * s.first).any()
-        inner = precondition(s.r, q) if precondition and more else s.squares
-        rank.each(dense.advance, s.x, s.p, q if more else s.r, step, ratio(inner, s.inner, active))
-        s.inner = inner
-        watch(np.sqrt(ratio(s.squares, s.first)))
+        pq = a(s.p, q)  # q = A p
+        if not (pq[active] > 0).all():
+            raise ConvergenceError("the system is not positive definite in floating point; lower --alpha or raise --mu")
+        alpha = ratio(s.rz, pq, active)
+        s.rr = space.sum(dense.descend, s.r, q, alpha)  # r −= α q
+        z, rz = s.r, s.rr
+        if m and (s.rr > reduction**2 * s.rr_0).any():
+            z, rz = q, m(s.r, q)  # z = M r
+        beta, s.rz = ratio(rz, s.rz, active), rz
+        space.each(dense.advance, s.x, s.p, z, alpha, beta)  # x += α p, and p = z + β p
+        watch(np.sqrt(ratio(s.rr, s.rr_0)))
     raise AssertionError

@@ -1,17 +1,18 @@
-"""Powers of a positive semidefinite matrix as polynomials that keep p(0) = 0."""
+"""Powers of a positive semidefinite matrix as polynomials that keep p(0) = 0.
+
+Hammond, Vandergheynst and Gribonval, "Wavelets on graphs via spectral graph theory", 2011, section 6.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from numpy.polynomial.chebyshev import chebval
-from numpy.typing import NDArray
 
-from distgssl.runtime.memory import Vector
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Vector
 
-Array = NDArray[Any]
 Step = Callable[..., Vector]
 """``step(x, out, (a, b, c, d), other, source)`` writes ``a A x + b x + c other + d source``."""
 
@@ -101,33 +102,33 @@ class Power:
 
 @dataclass(frozen=True)
 class RoughInverse:
-    """``(1 + x / knee)^−γ`` on ``[0, top]`` to within about a fifth, as `repeats` equal factors.
+    """``(1 + x / corner)^−γ`` on ``[0, top]`` to within about a fifth, as `repeats` equal factors.
 
-    Up to a constant, that is within a factor ``2^|γ − 1|`` of the inverse of ``x^γ + knee^γ``, and it is smooth at
+    Up to a constant, that is within a factor ``2^|γ − 1|`` of the inverse of ``x^γ + corner^γ``, and it is smooth at
     zero. Each factor spans few enough orders of magnitude for rounding to spare its smallest values.
     """
 
     gamma: float
     top: float
-    knee: float
+    corner: float
 
     @property
     def repeats(self) -> int:
         """How many factors it has."""
-        return int(self.gamma * np.log10(1 + self.top / self.knee) / 7) + 1
+        return int(self.gamma * np.log10(1 + self.top / self.corner) / 7) + 1
 
     @property
     def most_degree(self) -> int:
         """A total degree that suffices, from the rate at which the series converges."""
-        span = self.gamma * np.log1p(self.top / self.knee) + self.repeats * np.log(10 * self.repeats)
-        return int(span / np.arccosh(1 + 2 * self.knee / self.top)) + self.repeats
+        span = self.gamma * np.log1p(self.top / self.corner) + self.repeats * np.log(10 * self.repeats)
+        return int(span / np.arccosh(1 + 2 * self.corner / self.top)) + self.repeats
 
     @cached_property
     def factor(self) -> Series:
         """The series of least degree that is near enough, and so positive."""
 
         def wanted(x: Array) -> Array:
-            return (1 + x / self.knee) ** (-self.gamma / self.repeats)
+            return (1 + x / self.corner) ** (-self.gamma / self.repeats)
 
         grid = self.top * np.concatenate([np.linspace(0, 1, 199), np.geomspace(1e-9, 1, 99)])
         degree = self.most_degree // (3 * self.repeats) + 1

@@ -8,37 +8,33 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
+from distgssl.base.types import Array
 from distgssl.kernels import dense
 from distgssl.linalg.refine import not_converged
-from distgssl.runtime.memory import Vector
-from distgssl.runtime.rank import Rank
+from distgssl.linalg.vectors import Product, Space, Vector
 
-Array = NDArray[Any]
-Product = Callable[[Vector, Vector], Any]
-"""Writes ``(I − A) x``."""
 MOST_DEGREE = 60
 
 
-def _filter(rank: Rank, product: Product, x: Vector, cut: float, top: float, degree: int) -> Vector:
+def _filter(space: Space, product: Product, x: Vector, cut: float, top: float, degree: int) -> Vector:
     """Return ``T(A) x / T(top)`` for the Chebyshev polynomial T that is at most one on ``[−1, cut]``."""
     radius, centre = (cut + 1) / 2, (cut - 1) / 2
-    older, q = rank.vector(x.columns, x.dtype, hot=True), rank.vector(x.columns, x.dtype, hot=True)
+    older, q = space.vector(x.columns, x.dtype, hot=True), space.vector(x.columns, x.dtype, hot=True)
     first = shrink = radius / (top - centre)
     for j in range(degree):
         previous, shrink = shrink, 1 / (2 / first - shrink) if j else shrink
         factor = (2 if j else 1) * shrink / radius
         product(x, q)
-        rank.each(dense.recur, older, x, q, np.array([-shrink * previous, factor * (1 - centre), -factor]))
+        space.each(dense.recur, older, x, q, np.array([-shrink * previous, factor * (1 - centre), -factor]))
         x, older = older, x
     return x
 
 
-def _rayleigh_ritz(rank: Rank, product: Product, basis: list[Vector]) -> tuple[Array, Array]:
+def _rayleigh_ritz(space: Space, product: Product, basis: list[Vector]) -> tuple[Array, Array]:
     """Rotate the basis into orthonormal Ritz vectors. Returns their values, greatest first, and residuals."""
-    images = [rank.vector(x.columns, x.dtype) for x in basis]
+    images = [space.vector(x.columns, x.dtype) for x in basis]
     for x, image in zip(basis, images):
         product(x, image)
     count = len(basis)
@@ -46,7 +42,7 @@ def _rayleigh_ritz(rank: Rank, product: Product, basis: list[Vector]) -> tuple[A
     def stack(parts: Any) -> Array:
         return np.concatenate(parts, axis=1, dtype=np.float64)
 
-    gram, form = rank.sum(
+    gram, form = space.sum(
         lambda *parts: [(x := stack(parts[:count])).T @ x, x.T @ stack(parts[count:])], *basis, *images
     )
     sizes = np.sqrt(np.diag(gram)).clip(1e-150)
@@ -64,21 +60,22 @@ def _rayleigh_ritz(rank: Rank, product: Product, basis: list[Vector]) -> tuple[A
             part[:] = columns
         return np.einsum("ij,ij->j", residual, residual)
 
-    return 1 - gaps, np.sqrt(rank.sum(rotate, *basis, *images))
+    return 1 - gaps, np.sqrt(space.sum(rotate, *basis, *images))
 
 
 def top_eigenvectors(
-    rank: Rank, product: Product, start: Callable[[], list[Vector]], count: int, tol: float, limit: int
+    space: Space, product: Product, start: Callable[[], list[Vector]], count: int, tol: float, limit: int
 ) -> tuple[list[Vector], Array, int]:
-    """Iterate from a random basis until ``‖A x − λ x‖ ≤ tol`` for the top `count` Ritz pairs.
+    """Iterate, by a `product` that writes ``(I − A) x``, from a random basis until
+    ``‖A x − λ x‖ ≤ tol`` for the top `count` Ritz pairs.
 
     Returns the basis, whose first columns are the eigenvectors, their eigenvalues, and the iterations.
     """
     with threadpool_limits(1, "blas"):  # the partitions already run on threads
-        for s in rank.checkpoints.loop("subspace", lambda: {"basis": start(), "iterations": 0}):
-            values, residuals = _rayleigh_ritz(rank, product, s.basis)
+        for s in space.loop("subspace", lambda: {"basis": start(), "iterations": 0}):
+            values, residuals = _rayleigh_ritz(space, product, s.basis)
             worst = residuals[:count].max()
-            rank.progress("eigenvectors", worst, tol)
+            space.progress("eigenvectors", worst, tol)
             if worst <= tol:
                 return s.basis, values[:count], s.iterations
             if s.iterations >= limit:
@@ -92,6 +89,6 @@ def top_eigenvectors(
             degree = min(swamp / growth[0], np.log(4 * worst / tol) / growth[1], MOST_DEGREE, limit - s.iterations)
             degree = max(1, int(np.ceil(degree)))
             for i in range(len(s.basis)):
-                s.basis[i] = _filter(rank, product, s.basis[i], cut, top, degree)
+                s.basis[i] = _filter(space, product, s.basis[i], cut, top, degree)
             s.iterations += degree
     raise AssertionError

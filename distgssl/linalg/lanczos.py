@@ -1,23 +1,23 @@
-"""The Lanczos process, run for each column on its own, and what follows from it."""
+"""The Lanczos process, run for each column on its own, and what follows from it.
+
+Lanczos, "An iteration method for the solution of the eigenvalue problem of linear differential and integral
+operators", 1950.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels import dense
-from distgssl.linalg.cg import Operator, ratio
 from distgssl.linalg.refine import not_converged
-from distgssl.runtime.checkpoint import Loop
-from distgssl.runtime.memory import Parted, Vector
-from distgssl.runtime.rank import Rank
+from distgssl.linalg.vectors import Loop, Operator, Space, Vector, ratio
 
-Array = NDArray[Any]
 MOST_STEPS = 1024
 
 
-def lanczos(rank: Rank, operator: Operator, start: Parted, done: Callable[[Loop], bool], **extra: Any) -> Loop:
+def lanczos(space: Space, operator: Operator, start: Vector, done: Callable[[Loop], bool], **extra: Any) -> Loop:
     """Take steps until `done`, which sees the state, with `extra`, after each.
 
     The state has the starting norms `size`, the lists `alpha` and `beta` of the tridiagonal matrix's entries,
@@ -25,22 +25,22 @@ def lanczos(rank: Rank, operator: Operator, start: Parted, done: Callable[[Loop]
     """
 
     def begin() -> dict[str, Any]:
-        w = rank.map(lambda start: start, start, hot=True)
-        size = np.sqrt(rank.sum(dense.dot, w, w))
-        return {"w": w, "v": rank.vector(w.columns, hot=True), "size": size, "alpha": [], "beta": [], **extra}
+        w = space.store(start, hot=True)
+        size = np.sqrt(space.sum(dense.dot, w, w))
+        return {"w": w, "v": space.vector(w.columns, hot=True), "size": size, "alpha": [], "beta": [], **extra}
 
     spare: Vector | None = None
-    for s in rank.checkpoints.loop("lanczos", begin):
+    for s in space.loop("lanczos", begin):
         last = s.beta[-1] if s.beta else s.size
-        rank.each(dense.scale, s.w, s.w, dense.ONES, ratio(np.ones(1), last))
-        spare = spare or rank.vector(s.w.columns, hot=True)
+        space.each(dense.scale, s.w, s.w, dense.ONES, ratio(np.ones(1), last))
+        spare = spare or space.vector(s.w.columns, hot=True)
         alpha = operator(s.w, spare)
 
         def orthogonalise(w: Array, v: Array, previous: Array, alpha: Array = alpha, last: Array = last) -> Array:
             dense.descend(w, previous, last)
             return dense.descend(w, v, alpha)
 
-        beta = np.sqrt(rank.sum(orthogonalise, spare, s.w, s.v))
+        beta = np.sqrt(space.sum(orthogonalise, spare, s.w, s.v))
         s.w, s.v, spare = spare, s.w, s.v
         s.alpha.append(alpha)
         s.beta.append(np.where(beta > 1e-9 * np.abs(s.alpha).max(axis=0), beta, 0.0))
@@ -60,7 +60,7 @@ def spectrum(state: Loop, column: int) -> tuple[Array, Array]:
     return np.where(nodes > 1e-13 * nodes[-1], nodes, 0), (vectors[0] * state.size[column]) ** 2
 
 
-def power_forms(rank: Rank, operator: Operator, x: Parted, powers: Array, tol: float) -> Array:
+def power_forms(space: Space, operator: Operator, x: Vector, powers: Array, tol: float) -> Array:
     """Return ``x_jᵀ A^γ x_j`` for each column j and power γ, by Gauss quadrature.
 
     That is exact for whole powers after ``γ / 2 + 1`` steps. Otherwise a column stops when doubling its steps
@@ -84,11 +84,17 @@ def power_forms(rank: Rank, operator: Operator, x: Parted, powers: Array, tol: f
             s.forms[j] = forms
         return not s.open.any() or steps >= MOST_STEPS
 
-    return lanczos(rank, operator, x, done, forms=None, open=None).forms
+    return lanczos(space, operator, x, done, forms=None, open=None).forms
 
 
 def shifted_solutions(
-    rank: Rank, operator: Operator, b: Parted, shifts: Array, rows: Array, tol: float, limit: int
+    space: Space,
+    operator: Operator,
+    b: Vector,
+    shifts: Array,
+    rows_of: Callable[[Vector], Array],
+    tol: float,
+    limit: int,
 ) -> Array:
     """Return some rows of ``(A + σI)⁻¹ b`` for every shift σ, all from one sequence of products.
 
@@ -96,7 +102,7 @@ def shifted_solutions(
     """
 
     def done(s: Loop) -> bool:
-        v = rank.rows(s.v, rows)
+        v = rows_of(s.v)
         if s.x is None:
             s.pivot, s.weight = (
                 np.ones((2, len(shifts), 1, len(s.size))) * np.array([np.ones_like(s.size), s.size])[:, None, None]
@@ -111,9 +117,9 @@ def shifted_solutions(
         relative = ratio(abs(s.beta[-1] * s.weight / s.pivot), s.size)
         s.weight = s.weight * (relative > tol)
         s.alpha, s.beta = s.alpha[-2:], s.beta[-2:]
-        rank.progress("choosing mu", relative.max(), tol)
+        space.progress("choosing mu", relative.max(), tol)
         if relative.max() > tol and s.step + 1 >= limit:
             raise not_converged("choosing mu", relative.max(), tol, limit)
         return bool(relative.max() <= tol)
 
-    return lanczos(rank, operator, b, done, x=None).x
+    return lanczos(space, operator, b, done, x=None).x

@@ -1,18 +1,18 @@
-"""Iterative refinement: cheap inner solves, checked against the true residual in float64."""
+"""Iterative refinement: cheap inner solves, checked against the true residual in float64.
+
+Wilkinson, "Rounding Errors in Algebraic Processes", 1963.
+"""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import ConvergenceError
+from distgssl.base.types import Array
 from distgssl.kernels import dense
-from distgssl.linalg.cg import Watcher, ratio
-from distgssl.runtime.memory import Parted, Vector
-from distgssl.runtime.rank import Rank
+from distgssl.linalg.vectors import Space, Vector, Watcher, ratio
 
-Array = NDArray[Any]
 MARGIN = 0.3
 """Inner solves aim this far below what is needed, since they measure the residual in their own way."""
 STALLS = 3
@@ -49,10 +49,11 @@ def not_converged(stage: str, residual: float, tol: float, iterations: int, stal
 
 
 def refine(
-    rank: Rank, system: System, b: Parted, columns: int, tol: float, limit: int, stage: str, guess: Vector | None = None
+    space: Space, system: System, b: Vector, tol: float, limit: int, stage: str, guess: Vector | None = None
 ) -> Solution:
     """Solve ``A x = b`` to ``‖b − A x‖ ≤ tol ‖b‖`` in every column, perhaps from a multiple of `guess`."""
-    r = rank.vector(columns)
+    columns = b.columns
+    r = space.vector(columns)
 
     def subtract(product: Array, b: Array, scale: Array | float = 1.0) -> Array:
         dense.scale(product, product, columns=-scale)
@@ -60,22 +61,22 @@ def refine(
         return dense.dot(product, product)
 
     def start() -> dict[str, Any]:
-        return {"x": guess or rank.vector(columns), "iterations": 0, "stalls": 0, "last": np.full(columns, np.inf)}
+        return {"x": guess or space.vector(columns), "iterations": 0, "stalls": 0, "last": np.full(columns, np.inf)}
 
     def load(r: Array, b: Array) -> Array:
         r[:] = b
         return dense.dot(r, r)
 
-    sizes = np.sqrt(rank.sum(load, r, b))
-    for s in rank.checkpoints.loop("refine", start):
+    sizes = np.sqrt(space.sum(load, r, b))
+    for s in space.loop("refine", start):
         x, relative = s.x, np.sign(sizes)
         if s.step or guess:
             system.times(x, r)
             scale: Any = 1.0
             if not s.step:  # the multiple of the guess with the least error in A's norm
-                scale = ratio(rank.sum(dense.dot, x, b), rank.sum(dense.dot, x, r))
-                rank.each(dense.scale, x, x, dense.ONES, scale)
-            relative = ratio(np.sqrt(rank.sum(subtract, r, b, scale)), sizes)
+                scale = ratio(space.sum(dense.dot, x, b), space.sum(dense.dot, x, r))
+                space.each(dense.scale, x, x, dense.ONES, scale)
+            relative = ratio(np.sqrt(space.sum(subtract, r, b, scale)), sizes)
         open_ = ~(relative <= tol)
         if not open_.any():
             return Solution(x, r, float(relative.max()), s.iterations)
@@ -84,7 +85,7 @@ def refine(
             raise not_converged(stage, relative.max(), tol, s.iterations, s.iterations < limit)
 
         def watch(reduced: Array, before: Array = relative) -> None:
-            rank.progress(stage, (reduced * before).max(), tol)
+            space.progress(stage, (reduced * before).max(), tol)
 
         reduction = np.where(open_, MARGIN * ratio(np.array(tol), relative), np.inf)
         s.iterations += system.improve(x, r, reduction, s.step, limit - s.iterations, watch)
@@ -92,9 +93,9 @@ def refine(
     raise AssertionError
 
 
-def unit_columns(rank: Rank, r: Vector, reduction: Array, dtype: Any, rows: Any = dense.ONES) -> tuple[Vector, Array]:
+def unit_columns(space: Space, r: Vector, reduction: Array, dtype: Any, rows: Any = dense.ONES) -> tuple[Vector, Array]:
     """Copy the open columns of ``rows * r`` for an inner solve, scaled to suit any precision. Returns the scales."""
-    sizes = np.sqrt(rank.sum(dense.dot, r, r)) * (reduction < 1)
-    out = rank.vector(r.columns, dtype, hot=True)
-    rank.each(dense.scale, out, r, rows, ratio(np.ones(1), sizes))
+    sizes = np.sqrt(space.sum(dense.dot, r, r)) * (reduction < 1)
+    out = space.vector(r.columns, dtype, hot=True)
+    space.each(dense.scale, out, r, rows, ratio(np.ones(1), sizes))
     return out, sizes

@@ -4,26 +4,26 @@ The labels are dealt into folds that are solved as extra columns. Scores are lin
 add up to the full solve, and a labelled node's scores from the other folds are held-out ones.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
+from distgssl.graph.search import components
 from distgssl.kernels import dense
-from distgssl.linalg.cg import ratio
-from distgssl.methods import softmax
-from distgssl.methods.decision import NO_RESIDUAL, TRUST, Rule, add_scores, decide, start_tally
-from distgssl.methods.recipe import Recipe
-from distgssl.methods.search import components
-from distgssl.methods.seeds import Known, batch_width, one_hot, side_by_side
+from distgssl.linalg.vectors import Vector, beside, ratio
+from distgssl.methods import softmax, walks
+from distgssl.methods.decision import TRUST, Decision, Leaders, Rule, ScoreBatch, decide
+from distgssl.methods.labelling import Model
+from distgssl.methods.seeds import Seeds, batch_width, one_hot, side_by_side
+from distgssl.methods.stationary import Teleport
 from distgssl.methods.theta import Regularised
-from distgssl.methods.walks import WALKS, inverse_root
+from distgssl.methods.walks import inverse_root
 from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Rank, within
-from distgssl.runtime.warm import Warm
 
-Array = NDArray[Any]
 ALPHAS = {"flow": 0.9, "authority": 0.7, "hub": 0.7, "undirected": 0.99}
 FEATURES = (*ALPHAS, "prior", "degree")
 TYPICAL = np.array(
@@ -65,17 +65,15 @@ def _feature(name: str, scores: Array, masses: Array, main: Array) -> Array:
     return _centred(scores, masses[0], masses[1], main) if name == "undirected" else _log_shares(scores, masses[0])
 
 
-def _solve_walk(
-    rank: Rank, name: str, known: Known, part: Array, main: Parted, recipe: Recipe, warm: Warm | None
-) -> dict[str, Any]:
+def _solve_walk(rank: Rank, name: str, seeds: Seeds, part: Array, main: Vector, model: "Blend") -> dict[str, Any]:
     """Return the walk's scores, with a labelled node's own part left out, and each part's masses."""
-    theta, classes, parts = WALKS[name](rank, recipe.teleport(warm)), known.classes, part.max() + 1
+    theta, classes, parts = getattr(walks, name)(rank, model.teleport), seeds.classes, part.max() + 1
     # The fewer the labels, the fainter the scores far from them.
-    tol = recipe.tol * min(1, 30 * np.sqrt(len(known.nodes) / rank.nodes))
-    model = Regularised(theta, ALPHAS[name], recipe.blocked, tol, recipe.limit, f"the {name} walk")
+    tol = model.tol * min(1, 30 * np.sqrt(len(seeds.nodes) / rank.nodes))
+    solver = Regularised(theta, ALPHAS[name], model.preconditioner, tol, model.teleport.limit, stage=f"the {name} walk")
     sides = {"authority": "in", "hub": "out"}
     root = theta.root or rank.map(np.sqrt, Matrix(rank, sides[name]).row_sums())
-    columns = side_by_side([known.where(part == q) for q in range(parts)])
+    columns = side_by_side([seeds.where(part == q) for q in range(parts)])
     width, weights = batch_width(rank, columns.classes), [rank.map(np.asarray, root), rank.map(np.multiply, root, main)]
 
     def start() -> dict[str, Any]:
@@ -87,22 +85,22 @@ def _solve_walk(
             "residual": 0.0,
         }
 
-    for s in rank.checkpoints.loop("walk", start):
+    for s in rank.loop("walk", start):
         first = s.step * width
         if first >= columns.classes:
             masses = np.hstack(s.masses)[:, : columns.classes].reshape(2, parts, classes)
             return {**vars(s), "masses": masses, "stationary": theta.stationary}
         rank.batch, y = (s.step, -(-columns.classes // width)), one_hot(rank, columns, first, width)
         # Every label of the undirected walk carries the same mass, whatever its degree.
-        solution = model.solve(Computed(lambda i: ratio(y[i], root[i])) if name == "undirected" else y, width)
+        solution = solver.solve(ratio(y, root) if name == "undirected" else y)
         s.masses.append(np.array([rank.sum(dense.column_sums, solution.x, weight) for weight in weights]))
         last = min(first + width, columns.classes)
 
         def add(span: range, scores: Array, noise: Array, f: Array, residual: Array) -> None:
-            here = within(known.nodes, span)
+            here = within(seeds.nodes, span)
             for q in range(first // classes, (last - 1) // classes + 1):
                 low, high = max(first, q * classes), min(last, (q + 1) * classes)
-                f[known.nodes[here][part[here] == q] - span.start, low - first : high - first] = 0
+                f[seeds.nodes[here][part[here] == q] - span.start, low - first : high - first] = 0
                 scores[:, low - q * classes : high - q * classes] += f[:, low - first : high - first].astype(np.float32)
             if name == "undirected":
                 np.maximum(noise[:, 0], abs(residual).max(axis=1, initial=0), out=noise[:, 0], casting="same_kind")
@@ -115,11 +113,7 @@ def _solve_walk(
 
 def _degrees(rank: Rank) -> Vector:
     """Return log(1 + degree), in and out, standardised."""
-    logs = rank.map(
-        lambda a, b: np.log1p(np.column_stack([np.diff(a[0]), np.diff(b[0])])),
-        Matrix(rank, "in").blocks,
-        Matrix(rank, "out").blocks,
-    )
+    logs = rank.store(np.log1p(beside(Matrix(rank, "in").row_counts(), Matrix(rank, "out").row_counts())))
     mean = rank.sum(dense.column_sums, logs) / rank.nodes
     spread = np.sqrt(rank.sum(lambda logs: dense.dot(x := logs - mean, x), logs) / rank.nodes + 1e-9)
     return rank.map(lambda logs: ((logs - mean) / spread).astype(np.float32), logs)
@@ -139,32 +133,46 @@ def _learn(features: Array, truth: Array) -> tuple[Array, list[str]]:
     return weights, [name for name, keep in zip(FEATURES, kept) if not keep]
 
 
-def blend(
-    rank: Rank, known: Known, recipe: Recipe, warm: Warm | None
-) -> tuple[dict[str, Any], dict[str, Any], Vector | None]:
+@dataclass
+class Blend(Model):
+    """The model."""
+
+    rank: Rank
+    teleport: Teleport
+    metric: str
+    preconditioner: str | None
+    tol: float
+
+    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
+        decision, self.report, self.stationary = blend(self.rank, sets[0], self, rule)
+        for batch in decision.batches:
+            self.rank.each(np.multiply, batch.scores, batch.factors, batch.scores)
+        return [finish(0, decision)]
+
+
+def blend(rank: Rank, seeds: Seeds, recipe: Blend, rule: Rule) -> tuple[Decision, dict[str, Any], Vector | None]:
     """Return the decision, whose scores are probabilities, a report, and π."""
-    classes, counts, labels = known.classes, known.counts, components(rank)
-    homes = rank.rows(labels, known.nodes).ravel()
+    classes, counts, labels = seeds.classes, seeds.counts, components(rank)
+    homes = rank.rows(labels, seeds.nodes).ravel()
     values, sizes = np.unique(homes, return_counts=True)
-    main = Computed(lambda i: labels[i] == values[sizes.argmax()])
-    folds = 3 if rank.graph.edges > 10**6 and len(known.nodes) > 30 * classes else 5
-    fold = known.folds(folds)
+    main = Vector(lambda i: labels[i] == values[sizes.argmax()])
+    folds = 3 if rank.graph.edges > 10**6 and len(seeds.nodes) > 30 * classes else 5
+    fold = seeds.folds(folds)
     part = np.unique(fold, return_inverse=True)[1]
-    walks = {
-        name: rank.checkpoints.remember("walk", lambda: _solve_walk(rank, name, known, part, main, recipe, warm))
-        for name in ALPHAS
+    solved = {
+        name: rank.remember("walk", lambda: _solve_walk(rank, name, seeds, part, main, recipe)) for name in ALPHAS
     }
-    far = walks["undirected"]
+    far = solved["undirected"]
     scored = rank.map(
         lambda scores, noise: TRUST * abs(scores).sum(axis=1) > noise[:, 0] + 1e-27, far["scores"], far["noise"]
     )
 
     degrees = _degrees(rank)
-    own_degrees, own_class = rank.rows(degrees, known.nodes).astype(np.float64), np.arange(classes)
-    sums = np.column_stack([np.bincount(known.codes, column, classes) for column in own_degrees.T])
-    held = np.flatnonzero((fold >= 0) & rank.rows(scored, known.nodes).ravel())
+    own_degrees, own_class = rank.rows(degrees, seeds.nodes).astype(np.float64), np.arange(classes)
+    sums = np.column_stack([np.bincount(seeds.codes, column, classes) for column in own_degrees.T])
+    held = np.flatnonzero((fold >= 0) & rank.rows(scored, seeds.nodes).ravel())
     held = held[:: len(held) * classes // MOST_CELLS + 1]
-    nodes, truth = known.nodes[held], known.codes[held]
+    nodes, truth = seeds.nodes[held], seeds.codes[held]
     is_own, inside = truth[:, None] == own_class, rank.rows(main, nodes)
     columns = [
         _feature(
@@ -173,7 +181,7 @@ def blend(
             walk["masses"].sum(axis=1)[:, None] - walk["masses"][:, part[held]],
             inside,
         )
-        for name, walk in walks.items()
+        for name, walk in solved.items()
     ]
     means = (sums - is_own[:, :, None] * own_degrees[held, None]) / (counts - is_own + DEGREE_SHRINK)[:, :, None]
     columns += [np.log(counts - is_own + 0.5), (means * (own_degrees[held, None] - means / 2)).sum(axis=2)]
@@ -186,15 +194,14 @@ def blend(
 
     def probabilities(main: Array, degrees: Array, *scores: Array) -> Array:
         logits = offset + weights[-1] * (degrees[:, :1] * means[:, 0] + degrees[:, 1:] * means[:, 1])
-        for name, weight, rows in zip(walks, weights, scores):
-            logits += weight * _feature(name, rows, walks[name]["masses"].sum(axis=1), main) if weight else 0
+        for name, weight, rows in zip(solved, weights, scores):
+            logits += weight * _feature(name, rows, solved[name]["masses"].sum(axis=1), main) if weight else 0
         return softmax.softmax(logits)
 
-    scores = rank.map(probabilities, main, degrees, *(walk["scores"] for walk in walks.values()))
-    tally = start_tally(rank)
-    add_scores(rank, tally, scores, NO_RESIDUAL, 0, np.ones(classes), 0)
-    tally["kept"].append([scores, 0, np.ones(classes), 0])
-    decision = decide(rank, tally, known, Rule(recipe.priors, recipe.relabel, teleports=False, signed=False), scored)
+    scores = rank.map(probabilities, main, degrees, *(walk["scores"] for walk in solved.values()))
+    leaders = Leaders.start(rank)
+    leaders.add(rank, ScoreBatch(scores, 0, np.ones(classes), 0), keep=True)
+    decision = decide(rank, leaders, seeds, rule, scored)
     right = (features @ weights + np.log(factors)).argmax(axis=1) == truth
     report = {
         "metric": recipe.metric,
@@ -206,7 +213,7 @@ def blend(
         "held_out_balanced_accuracy": np.mean([right[truth == c].mean() for c in np.unique(truth)])
         if len(held)
         else None,
-        "iterations": sum(walk["iterations"] for walk in walks.values()),
-        "residual": max(walk["residual"] for walk in walks.values()),
+        "iterations": sum(walk["iterations"] for walk in solved.values()),
+        "residual": max(walk["residual"] for walk in solved.values()),
     }
-    return decision, report, walks["flow"]["stationary"]
+    return decision, report, solved["flow"]["stationary"]

@@ -1,18 +1,17 @@
 """From columns of scores to one label and one confidence for each node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
+from distgssl.graph.search import fill_from_nearest, joined_to
 from distgssl.kernels.decide import BEST, NOISE, SECOND, TOTAL, keep_best
-from distgssl.methods.search import fill_from_nearest, joined_to
-from distgssl.methods.seeds import Known
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.linalg.vectors import Vector
+from distgssl.methods.seeds import Seeds
 from distgssl.runtime.rank import Rank, within
 
-Array = NDArray[Any]
 NO_RESIDUAL = np.empty((0, 1))
 TRUST = 0.05
 """A node's scores have vanished when its own residual is more than this share of them."""
@@ -22,20 +21,77 @@ LABEL_MASK = (1 << 32) - 1
 PRIOR_ROUNDS = 120
 
 
-def start_tally(rank: Rank) -> dict[str, Any]:
-    """Return the state of a decision that has seen no scores."""
-    return {"best": rank.vector(4, np.float32), "label": rank.vector(1, np.int32), "kept": []}
+@dataclass(frozen=True)
+class Rule:
+    """What decides labels, besides the scores."""
+
+    priors: Array | None = None
+    """Each class's share, or NaN where it is not known."""
+    relabel: bool = False
+    keep_scores: bool = False
+    teleports: bool = False
+    """Scores reach nodes that no path does."""
+    signed: bool = False
 
 
-def add_scores(
-    rank: Rank, tally: dict[str, Any], scores: Parted, residual: Any, start: int, weights: Array, first: int
-) -> None:
-    """Take in the classes from `first` on, which are the columns of `scores` from `start` on."""
+@dataclass
+class ScoreBatch:
+    """The scores of the classes from `first_class` on: the columns from `start` on, times their `factors`."""
 
-    def add(scores: Array, residual: Array, best: Array, label: Array) -> None:
-        keep_best(scores, residual, start, weights, first, best, label.ravel())
+    scores: Vector
+    start: int
+    factors: Array
+    first_class: int
 
-    rank.each(add, scores, residual, tally["best"], tally["label"])
+    def times(self, factors: Array) -> "ScoreBatch":
+        """Apply a further factor for each of all classes."""
+        return replace(self, factors=self.factors * factors[self.first_class : self.first_class + len(self.factors)])
+
+
+@dataclass
+class Leaders:
+    """Each node's best two scores so far and the class of the best, with any batches that are kept."""
+
+    best: Vector
+    label: Vector
+    batches: list[ScoreBatch]
+
+    @classmethod
+    def start(cls, rank: Rank) -> "Leaders":
+        """Return the state before any scores."""
+        return cls(rank.vector(4, np.float32), rank.vector(1, np.int32), [])
+
+    def add(self, rank: Rank, batch: ScoreBatch, residual: Any = NO_RESIDUAL, keep: bool = False) -> None:
+        """Take in a batch. The first class starts afresh."""
+
+        def add(scores: Array, residual: Array, best: Array, label: Array) -> None:
+            keep_best(scores, residual, batch.start, batch.factors, batch.first_class, best, label.ravel())
+
+        rank.each(add, batch.scores, residual, self.best, self.label)
+        self.batches += [batch] if keep else []
+
+
+@dataclass
+class Census:
+    """How the nodes came out."""
+
+    predicted: Array
+    """By class."""
+    unreached: int
+    from_nearest: int
+    contradicted: Array
+    """The positions of the labels that the graph votes against."""
+    votes: Array
+
+
+@dataclass
+class Decision:
+    """Each node's label, or -1, and its confidence."""
+
+    label: Vector
+    confidence: Vector
+    census: Census
+    batches: list[ScoreBatch]
 
 
 def _trusted(rank: Rank, best: Vector) -> Vector:
@@ -52,11 +108,11 @@ def _trusted(rank: Rank, best: Vector) -> Vector:
         return scored
     keys = rank.map(lambda best, scored: np.where(scored[:, 0], best[:, TOTAL] > STRONG * noise, -1), best, scored)
     fill_from_nearest(rank, keys)
-    return rank.map(lambda keys: keys > 0, keys)
+    return rank.store(keys > 0)
 
 
-def _fit_priors(rank: Rank, tally: dict[str, Any], scored: Parted, fixed: Known, priors: Array) -> Array:
-    """Find class weights under which the predicted shares match the known ones, and leave `tally` using them.
+def _fit_priors(rank: Rank, leaders: Leaders, scored: Vector, fixed: Seeds, priors: Array) -> Array:
+    """Find class weights under which the predicted shares match the known ones, and leave `leaders` using them.
 
     Each log-weight steps against the sign of its class's error, with a stride that halves when that flips.
     """
@@ -64,23 +120,15 @@ def _fit_priors(rank: Rank, tally: dict[str, Any], scored: Parted, fixed: Known,
     log_weights, strides, last = np.zeros(classes), np.ones(classes), np.zeros(classes)
 
     def shares(log_weights: Array) -> Array:
-        for scores, start, weights, first in tally["kept"]:
-            add_scores(
-                rank,
-                tally,
-                scores,
-                NO_RESIDUAL,
-                start,
-                weights * np.exp(log_weights[first : first + len(weights)]),
-                first,
-            )
+        for batch in leaders.batches:
+            leaders.add(rank, batch.times(np.exp(log_weights)))
 
         def count(span: range, label: Array, scored: Array) -> Array:
             label, here = np.where(scored, label, classes).ravel(), within(fixed.nodes, span)
             label[fixed.nodes[here] - span.start] = fixed.codes[here]
             return np.bincount(label, minlength=classes + 1)[:classes]
 
-        return rank.sum(count, rank.span, tally["label"], scored)
+        return rank.sum(count, rank.span, leaders.label, scored)
 
     best = (np.inf, log_weights)
     for _ in range(PRIOR_ROUNDS):
@@ -97,29 +145,18 @@ def _fit_priors(rank: Rank, tally: dict[str, Any], scored: Parted, fixed: Known,
     return np.exp(best[1])
 
 
-@dataclass(frozen=True)
-class Rule:
-    """What else decides labels."""
-
-    priors: Array | None
-    relabel: bool
-    teleports: bool
-    """Scores reach nodes that no path does."""
-    signed: bool
-
-
-def decide(rank: Rank, tally: dict[str, Any], known: Known, rule: Rule, scored: Vector | None = None) -> dict[str, Any]:
-    """Return the vectors ``label`` (-1 for none) and ``confidence``, with counts and the contradicted labels."""
-    scored = scored or _trusted(rank, tally["best"])
+def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vector | None = None) -> Decision:
+    """Decide. `scored` says which nodes' scores mean anything, where the residuals do not."""
+    scored = scored or _trusted(rank, leaders.best)
     if rule.teleports:
-        rank.each(np.logical_and, scored, joined_to(rank, known.nodes), scored)
-    factors = np.ones(known.classes)
+        rank.each(np.logical_and, scored, joined_to(rank, seeds.nodes), scored)
+    factors = np.ones(seeds.classes)
     if rule.priors is not None:
         factors = _fit_priors(
-            rank, tally, scored, known.where(np.full(len(known.nodes), not rule.relabel)), rule.priors
+            rank, leaders, scored, seeds.where(np.full(len(seeds.nodes), not rule.relabel)), rule.priors
         )
-    voted = np.where(rank.rows(scored, known.nodes), rank.rows(tally["label"], known.nodes), -1).ravel()
-    fixed = known.where(voted < 0) if rule.relabel else known
+    voted = np.where(rank.rows(scored, seeds.nodes), rank.rows(leaders.label, seeds.nodes), -1).ravel()
+    fixed = seeds.where(voted < 0) if rule.relabel else seeds
 
     def judge(span: range, best: Array, label: Array, scored: Array, confidence: Array) -> Array:
         """Write the confidence. Return keys that hold the best score above the label, or zero without one."""
@@ -129,31 +166,20 @@ def decide(rank: Rank, tally: dict[str, Any], known: Known, rule: Rule, scored: 
         strength, here = abs(best[:, BEST]), within(fixed.nodes, span)
         rows = fixed.nodes[here] - span.start
         strength[rows], label[rows, 0], scored[rows], confidence[rows] = np.inf, fixed.codes[here], True, 1
-        return (strength.view(np.int32).astype(np.int64) << 32 | LABEL_MASK - label[:, 0].astype(np.int64)) * scored[
-            :, 0
-        ]
+        keys = strength.view(np.int32).astype(np.int64) << 32 | LABEL_MASK - label[:, 0].astype(np.int64)
+        return keys * scored[:, 0]
 
     confidence = rank.vector(1, np.float32)
-    keys = rank.map(judge, rank.span, tally["best"], tally["label"], scored, confidence)
+    keys = rank.map(judge, rank.span, leaders.best, leaders.label, scored, confidence)
     unscored = rank.nodes - int(rank.sum(np.count_nonzero, scored))
     if unscored:
         fill_from_nearest(rank, keys)
         rank.each(
             lambda label, keys: np.copyto(label, np.where(keys, LABEL_MASK - (keys & LABEL_MASK), -1), "unsafe"),
-            tally["label"],
+            leaders.label,
             keys,
         )
-    counts = rank.sum(lambda label: np.bincount(label.ravel() + 1, minlength=known.classes + 1), tally["label"])
-    doubted = np.flatnonzero((voted >= 0) & (voted != known.codes))
-    return {
-        "label": tally["label"],
-        "confidence": confidence,
-        "counts": counts[1:],
-        "unreached": int(counts[0]),
-        "from_nearest": unscored - int(counts[0]),
-        "contradicted": np.array([doubted, voted[doubted]]),
-        "kept": [
-            [scores, start, weights * factors[first : first + len(weights)], first]
-            for scores, start, weights, first in tally["kept"]
-        ],
-    }
+    counts = rank.sum(lambda label: np.bincount(label.ravel() + 1, minlength=seeds.classes + 1), leaders.label)
+    doubted = np.flatnonzero((voted >= 0) & (voted != seeds.codes))
+    census = Census(counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted])
+    return Decision(leaders.label, confidence, census, [batch.times(factors) for batch in leaders.batches])

@@ -1,100 +1,106 @@
-"""Solving for the classes of one or more sets of labels, in batches of columns that share passes."""
+"""Models, and solving for the classes of one or more sets of labels in batches of columns that share passes."""
 
 from collections.abc import Callable
-from typing import Any, Protocol
+from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array, Report
 from distgssl.kernels import dense
-from distgssl.linalg.cg import ratio
 from distgssl.linalg.refine import Solution
-from distgssl.methods.decision import Rule, add_scores, decide, start_tally
-from distgssl.methods.recipe import BALANCES, Recipe
-from distgssl.methods.seeds import Known, batch_width, one_hot, side_by_side
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.linalg.vectors import Vector, ratio
+from distgssl.methods.decision import Decision, Leaders, Rule, ScoreBatch, decide
+from distgssl.methods.seeds import Seeds, batch_width, one_hot, side_by_side
 from distgssl.runtime.rank import Rank, within
-from distgssl.runtime.warm import Warm
+from distgssl.runtime.warm import WarmStart
 
-Array = NDArray[Any]
-
-
-class Model(Protocol):
-    """Turns indicator columns y into scores f."""
-
-    own: float
-    """How much of its own label a node's score holds outright."""
-    teleports: bool
-    """Scores reach nodes that no path does."""
-    signed: bool
-    """Negative scores mean something, and are not just the solver's error."""
-    density: Parted | None
-    """The weights under which f has the same total as y, if not ones."""
-    stationary: Vector | None
-    report: dict[str, Any]
-
-    def solve(self, y: Parted, columns: int, guess: Vector | None = None) -> Solution:
-        """Return f, and a residual on the same scale."""
+T = TypeVar("T")
+BALANCES = {"none": None, "mass": 0.0, "tempered": 0.5, "counts": 1.0}
+"""Each class's mass is made proportional to this power of its number of labels."""
 
 
-def add_to_seeds(rank: Rank, scores: Vector, known: Known, first: int, amount: float) -> None:
-    """Add a multiple of y to the batch that starts at column `first`."""
-    known = known.where((known.codes >= first) & (known.codes < first + scores.columns))
+class Model:
+    """A method on a graph."""
 
-    def add(span: range, scores: Array) -> None:
-        here = within(known.nodes, span)
-        scores[known.nodes[here] - span.start, known.codes[here] - first] += amount * known.weights[here]
+    report: Report
+    stationary: Vector | None = None
+    """π, if it found that."""
 
-    rank.each(add, rank.span, scores)
+    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
+        """Label the graph from each set in turn, and return ``finish(i, decision)`` for each."""
+        raise NotImplementedError
 
 
-def class_weights(balance: str, mass: Array, counts: Array) -> Array:
+def class_factors(balance: str, mass: Array, counts: Array) -> Array:
     """Return the factor for each class's scores."""
     power = BALANCES[balance]
     return np.ones(len(counts)) if power is None else ratio(counts**power, abs(mass))
 
 
-def label_sets(
-    rank: Rank,
-    model: Model,
-    sets: list[Known],
-    recipe: Recipe,
-    finish: Callable[[int, dict[str, Any]], Any],
-    keep_scores: bool = False,
-    warm: Warm | None = None,
-) -> tuple[list[Any], dict[str, Any]]:
-    """Label the graph from each set in turn. Returns ``finish(i, decision)`` for each, and the solver's counts."""
-    columns, classes = side_by_side(sets), sets[0].classes
-    width = batch_width(rank, columns.classes)
-    # A warm start leaves traces of old scores in a component that has since been cut off.
-    rule = Rule(recipe.priors, recipe.relabel, model.teleports or warm is not None, model.signed)
-    start: Any = lambda: {"tally": None, "results": [], "iterations": 0, "residual": 0.0}  # noqa: E731
-    for s in rank.checkpoints.loop("batches", start):
-        first = s.step * width
-        last = min(first + width, columns.classes)
-        rank.batch = (s.step, -(-columns.classes // width))
-        guess = warm.vector(rank, [str(column) for column in range(first, last)], width) if warm else None
-        solution = model.solve(one_hot(rank, columns, first, width), width, guess)
-        f = rank.set_aside(solution.x) if keep_scores or recipe.priors is not None else solution.x
-        s.iterations = s.iterations + solution.iterations
-        s.residual = max(s.residual, solution.relative)
-        density = model.density if recipe.balance == "tempered" and model.density else dense.ONES
-        weights = class_weights(
-            recipe.balance, rank.sum(dense.column_sums, f, density)[: last - first], columns.totals[first:last]
-        )
-        # A labelled node is judged by the rest of the graph, not by its own label.
-        add_to_seeds(rank, f, columns, first, -model.own)
-        for i in range(first // classes, (last - 1) // classes + 1):
-            low, high = max(first, i * classes), min(last, (i + 1) * classes)
-            batch: list[Any] = [f, low - first, weights[low - first : high - first], low - i * classes]
-            s.tally = s.tally or start_tally(rank)
-            add_scores(rank, s.tally, f, solution.residual, *batch[1:])
-            if keep_scores or recipe.priors is not None:
-                s.tally["kept"].append(batch)
-            if high == (i + 1) * classes:
-                s.results.append(finish(i, decide(rank, s.tally, sets[i], rule)))
-                s.tally = None
-        if last == columns.classes:
-            return s.results, {"iterations": s.iterations, "residual": s.residual}
-        del solution, f, guess, batch
-    raise AssertionError
+def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: float) -> None:
+    """Add a multiple of y to the batch that starts at column `first`."""
+    seeds = seeds.where((seeds.codes >= first) & (seeds.codes < first + scores.columns))
+
+    def add(span: range, scores: Array) -> None:
+        here = within(seeds.nodes, span)
+        scores[seeds.nodes[here] - span.start, seeds.codes[here] - first] += amount * seeds.weights[here]
+
+    rank.each(add, rank.span, scores)
+
+
+class ScoringModel(Model):
+    """One that turns each class's column y into scores f, whatever the other classes are."""
+
+    rank: Rank
+    balance: str
+    start: WarmStart | None
+    own = 0.0
+    """How much of its own label a node's score holds outright."""
+    teleports = False
+    """Scores reach nodes that no path does."""
+    signed = False
+    """Negative scores mean something, and are not just the solver's error."""
+    density: Vector | None = None
+    """The weights under which f has the same total as y, if not ones."""
+
+    def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
+        """Return f, and a residual on the same scale."""
+        raise NotImplementedError
+
+    def _finished(self, decision: Decision, seeds: Seeds) -> Decision:
+        """Give kept scores their own labels back, and their factors."""
+        for batch in decision.batches:
+            _add_to_seeds(self.rank, batch.scores, seeds, batch.first_class, self.own)
+            factors = np.pad(batch.factors, (0, batch.scores.columns - len(batch.factors)))
+            self.rank.each(np.multiply, batch.scores, factors, batch.scores)
+        return decision
+
+    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
+        rank, columns, classes = self.rank, side_by_side(sets), sets[0].classes
+        width, keeping = batch_width(rank, columns.classes), rule.keep_scores or rule.priors is not None
+        # A warm start leaves traces of old scores in a component that has since been cut off.
+        rule = replace(rule, teleports=self.teleports or self.start is not None, signed=self.signed)
+        for s in rank.loop("batches", lambda: {"leaders": None, "results": [], "iterations": 0, "residual": 0.0}):
+            first, rank.batch = s.step * width, (s.step, -(-columns.classes // width))
+            last = min(first + width, columns.classes)
+            guess = self.start.vector(rank, list(map(str, range(first, last))), width) if self.start else None
+            solution = self.solve(one_hot(rank, columns, first, width), guess)
+            f = rank.set_aside(solution.x) if keeping else solution.x
+            s.iterations, s.residual = s.iterations + solution.iterations, max(s.residual, solution.relative)
+            mass = rank.sum(dense.column_sums, f, (self.balance == "tempered" and self.density) or dense.ONES)
+            factors = class_factors(self.balance, mass[: last - first], columns.totals[first:last])
+            _add_to_seeds(rank, f, columns, first, -self.own)  # a labelled node is judged by the rest of the graph
+            for i in range(first // classes, (last - 1) // classes + 1):
+                low, high = max(first, i * classes), min(last, (i + 1) * classes)
+                batch = ScoreBatch(f, low - first, factors[low - first : high - first], low - i * classes)
+                s.leaders = s.leaders or Leaders.start(rank)
+                s.leaders.add(rank, batch, solution.residual, keeping)
+                if high == (i + 1) * classes:
+                    decision, s.leaders = decide(rank, s.leaders, sets[i], rule), None
+                    s.results.append(finish(i, self._finished(decision, sets[i]) if rule.keep_scores else decision))
+            if last == columns.classes:
+                self.report.update(balance=self.balance, iterations=s.iterations, residual=s.residual)
+                return s.results
+            solution = f = guess = batch = decision = None  # type: ignore[assignment]  # before the next batch's are made
+        raise AssertionError

@@ -3,19 +3,19 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
+from distgssl.base.types import Array
 from distgssl.kernels import dense
-from distgssl.linalg.cg import Operator, conjugate_gradients, ratio
+from distgssl.linalg.cg import conjugate_gradients
 from distgssl.linalg.refine import Solution, not_converged
+from distgssl.linalg.vectors import Operator, Vector, ratio
+from distgssl.methods.labelling import ScoringModel
 from distgssl.methods.stationary import Teleport
 from distgssl.methods.walks import TeleportingWalk
 from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Parted, Vector
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 EPSILON = 1e-12
 """Added to ‖∇f‖², so that a flat region has a finite weight when p < 2."""
 REDUCTION, INNER_LIMIT = 0.1, 200
@@ -23,28 +23,28 @@ REDUCTION, INNER_LIMIT = 0.1, 200
 STAGE = "p-Laplacian"
 
 
-class PLaplacian:
+class Reweighted(ScoringModel):
     """Solves equation 19, p Δ_p f + 2μ(f − y) = 0, with μ = 1/α − 1. Its unknown is g = f / √π."""
 
-    teleports, signed = True, False
+    teleports = True
 
-    def __init__(self, rank: Rank, how: Teleport, p: float, alpha: float, tol: float, limit: int) -> None:
+    def __init__(self, rank: Rank, how: Teleport, p: float, alpha: float, tol: float, limit: int, balance: str) -> None:
+        self.balance, self.start = balance, how.start
         self.rank, self.walk, self.p, self.tol, self.limit = rank, TeleportingWalk(rank, how), p, tol, limit
-        self.mu, self.own = 1 / alpha - 1, 0.0
-        self.stationary: Vector | None = self.walk.pi
-        self.density: Any = rank.map(np.sqrt, self.walk.pi)
+        self.mu, self.stationary = 1 / alpha - 1, self.walk.pi
+        self.density: Vector = rank.store(np.sqrt(self.walk.pi))
         self.report = {"p": p, "alpha": alpha, "damping": how.damping, "stationary": self.walk.report}
 
     def _ahead(self, x: Vector) -> Vector:
         """Replace x by (A + c1ᵀ)x, which is Px but for jumps that land on their start."""
         rank, total = self.rank, self.rank.sum(dense.column_sums, x)
-        rank.each(dense.add_outer, Matrix(rank, "out").times(x, left=self.walk.share, out=x), self.walk.jump, total)
+        rank.each(dense.add_outer, Matrix(rank, "out").times(x, left=self.walk.follow, out=x), self.walk.jump, total)
         return x
 
     def _behind(self, x: Vector) -> Vector:
         """Do the same with the transpose."""
         rank, total = self.rank, self.rank.sum(dense.column_sums, x, self.walk.jump)
-        rank.each(dense.add_outer, Matrix(rank, "in").times(x, right=self.walk.share, out=x), dense.ONES, total)
+        rank.each(dense.add_outer, Matrix(rank, "in").times(x, right=self.walk.follow, out=x), dense.ONES, total)
         return x
 
     def _weights(self, g: Vector, p: float) -> Vector:
@@ -58,8 +58,8 @@ class PLaplacian:
             np.power(dense.scale(second, second.clip(0), pi) + EPSILON, p / 2 - 1, out=second)
             dense.scale(second, second, pi, p / 2)
 
-        first = rank.map(lambda g: g - mean, g)  # differences are unchanged, and less is lost in the squares
-        second = rank.map(np.square, first, hot=True)
+        first = rank.store(g - mean)  # differences are unchanged, and less is lost in the squares
+        second = rank.store(first**2, hot=True)
         rank.each(weight, walk.pi, walk.jump, g, self._ahead(first), self._ahead(second))
         return second
 
@@ -69,12 +69,12 @@ class PLaplacian:
         With ω standing for pω/2 it is (ω + Pᵀω + 2μπ)g − ωPg − Pᵀ(ωg), in which P's diagonal cancels.
         """
         rank, walk, loops = self.rank, self.walk, Matrix(self.rank, "out").loops()
-        own = rank.map(np.asarray, omega)
+        own = rank.store(omega)
         scale, ahead, behind = (rank.vector(omega.columns, hot=True) for _ in range(3))
 
-        def prepare(i: int, pi: Array, jump: Array, share: Array, omega: Array, own: Array, scale: Array) -> None:
+        def prepare(i: int, pi: Array, jump: Array, follow: Array, omega: Array, own: Array, scale: Array) -> None:
             dense.add_outer(dense.scale(own, omega, 1 + jump, add=True), pi, np.full(own.shape[1], 2 * self.mu))
-            dense.scale(scale, omega, -2 * (jump + (0 if loops is None else share * loops[i])))
+            dense.scale(scale, omega, -2 * (jump + (0 if loops is None else follow * loops[i])))
             np.divide(1, np.sqrt(np.maximum(own + scale, 2 * self.mu * pi)), out=scale)
             own *= scale * scale
             omega *= scale
@@ -93,12 +93,12 @@ class PLaplacian:
             rank.each(spread, x, scale, omega, ahead, behind)
             return rank.sum(combine, x, own, scale, omega, self._ahead(ahead), self._behind(behind), out)
 
-        rank.each(prepare, rank.index, walk.pi, walk.jump, walk.share, omega, self._behind(own), scale)
+        rank.each(prepare, rank.index, walk.pi, walk.jump, walk.follow, omega, self._behind(own), scale)
         return operator, scale
 
-    def solve(self, y: Parted, columns: int, guess: Vector | None = None) -> Solution:
+    def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
         """Return f for each column of y, starting from `guess` or else from the solution for p = 2."""
-        rank, root = self.rank, self.density
+        rank, root, columns = self.rank, self.density, y.columns
         sizes, r = np.sqrt(rank.sum(lambda y: dense.dot(y, y), y)), rank.vector(columns, hot=True)
 
         def start() -> dict[str, Any]:
@@ -106,7 +106,7 @@ class PLaplacian:
                 return {"g": rank.vector(columns), "count": 0}
             # The solution has y's component along √π, which fixes the scale of the guess.
             along = [rank.sum(dense.column_sums, f, root) for f in (y, guess)]
-            return {"g": rank.map(lambda f, root: f * ratio(*along) / root, guess, root), "count": 0}
+            return {"g": rank.store(guess * ratio(*along) / root), "count": 0}
 
         def subtract(r: Array, y: Array, root: Array, scale: Array) -> Array:
             """Leave the scaled system's residual in r. Return the squares of the residual on the scale of y."""
@@ -114,10 +114,10 @@ class PLaplacian:
             np.multiply(dense.scale(r, plain, root, 2 * self.mu), scale, out=r)
             return dense.dot(plain, plain)
 
-        for s in rank.checkpoints.loop("irls", start):
+        for s in rank.loop("irls", start):
             p = self.p if s.step or guess else 2.0
             operator, scale = self._system(self._weights(s.g, p))
-            operator(rank.map(np.divide, s.g, scale), r)
+            operator(rank.store(s.g / scale), r)
             relative = ratio(np.sqrt(rank.sum(subtract, r, y, root, scale)), sizes)
             rank.progress(STAGE, relative.max(), self.tol)
             if relative.max() <= self.tol:

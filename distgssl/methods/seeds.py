@@ -1,19 +1,16 @@
 """Labelled nodes, and the columns that they make."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.runtime.memory import Computed, Parted
-from distgssl.runtime.rank import Rank, within
-
-Array = NDArray[Any]
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Vector
+from distgssl.runtime.rank import Rank
 
 
 @dataclass(frozen=True)
-class Known:
+class Seeds:
     """Nodes in increasing order, each with a class below `classes` and a strength: the entries of y."""
 
     nodes: Array
@@ -22,13 +19,13 @@ class Known:
     weights: Array
 
     @classmethod
-    def of(cls, nodes: Array, codes: Array | None = None, classes: int = 1) -> "Known":
+    def of(cls, nodes: Array, codes: Array | None = None, classes: int = 1) -> "Seeds":
         """Return labels that count alike, by default all of one class."""
         return cls(nodes, np.zeros(len(nodes), np.int64) if codes is None else codes, classes, np.ones(len(nodes)))
 
-    def as_one(self) -> "Known":
+    def as_one(self) -> "Seeds":
         """Return them as one class."""
-        return Known(self.nodes, np.zeros(len(self.nodes), np.int64), 1, self.weights)
+        return Seeds(self.nodes, np.zeros(len(self.nodes), np.int64), 1, self.weights)
 
     @property
     def totals(self) -> Array:
@@ -40,9 +37,9 @@ class Known:
         """The labels of each class."""
         return np.bincount(self.codes, minlength=self.classes)
 
-    def where(self, keep: Array) -> "Known":
+    def where(self, keep: Array) -> "Seeds":
         """Return some of the labels."""
-        return Known(self.nodes[keep], self.codes[keep], self.classes, self.weights[keep])
+        return Seeds(self.nodes[keep], self.codes[keep], self.classes, self.weights[keep])
 
     def turns(self, seed: int) -> Array:
         """Return each label's place in a seeded random order of its class."""
@@ -57,13 +54,13 @@ class Known:
         return np.where(self.counts[self.codes] > 1, folds, -1)
 
 
-def side_by_side(sets: list[Known]) -> Known:
+def side_by_side(sets: list[Seeds]) -> Seeds:
     """Give each set's classes their own columns. A node may then appear several times."""
-    starts = np.cumsum([0, *(known.classes for known in sets)])
-    nodes = np.concatenate([known.nodes for known in sets])
+    starts = np.cumsum([0, *(seeds.classes for seeds in sets)])
+    nodes = np.concatenate([seeds.nodes for seeds in sets])
     order = np.argsort(nodes, kind="stable")
-    codes = np.concatenate([known.codes + start for known, start in zip(sets, starts)])
-    return Known(nodes[order], codes[order], int(starts[-1]), np.concatenate([known.weights for known in sets])[order])
+    codes = np.concatenate([seeds.codes + start for seeds, start in zip(sets, starts)])
+    return Seeds(nodes[order], codes[order], int(starts[-1]), np.concatenate([seeds.weights for seeds in sets])[order])
 
 
 def batch_width(rank: Rank, columns: int) -> int:
@@ -71,20 +68,13 @@ def batch_width(rank: Rank, columns: int) -> int:
     return min(rank.width, 1 << (columns - 1).bit_length())
 
 
-def one_hot(rank: Rank, known: Known, first: int, width: int, value: float = 1.0) -> Parted:
-    """Return the indicator columns of the classes from `first` on, times `value`."""
-    known = known.where((known.codes >= first) & (known.codes < first + width))
-
-    def rows(i: int) -> Array:
-        span = rank.span[i]
-        out, here = np.zeros((len(span), width)), within(known.nodes, span)
-        out[known.nodes[here] - span.start, known.codes[here] - first] = value * known.weights[here]
-        return out
-
-    return Computed(rows)
+def one_hot(rank: Rank, seeds: Seeds, first: int, width: int) -> Vector:
+    """Return y: the columns of the classes from `first` on."""
+    seeds = seeds.where((seeds.codes >= first) & (seeds.codes < first + width))
+    return rank.placed(seeds.nodes, seeds.codes - first, seeds.weights, width)
 
 
-def random_signs(rank: Rank, first: int, width: int) -> Parted:
+def random_signs(rank: Rank, first: int, width: int) -> Vector:
     """Return some columns of a fixed random matrix of ±1, the same however the work is divided."""
 
     def rows(i: int) -> Array:
@@ -94,4 +84,4 @@ def random_signs(rank: Rank, first: int, width: int) -> Parted:
         ]
         return np.where(np.stack(draws, axis=1), 1.0, -1.0)
 
-    return Computed(rows)
+    return Vector(rows)

@@ -1,11 +1,8 @@
 """One weight for each feature, fitted to held-out labels and shrunk towards the weights of typical graphs."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from distgssl.base.types import Array
 
 
 def softmax(logits: Array) -> Array:

@@ -1,74 +1,64 @@
 """Stationary distributions of walks that teleport."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.linalg.cg import ratio
+from distgssl.base.types import Report
 from distgssl.linalg.power import restarted_walk
-from distgssl.methods.seeds import Known, one_hot
+from distgssl.linalg.vectors import Vector, lazily, ratio, where
+from distgssl.methods.seeds import Seeds, one_hot
 from distgssl.runtime.columns import Outputs
 from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Computed, Parted, Vector
-from distgssl.runtime.plan import Needs
+from distgssl.runtime.needs import Needs
+from distgssl.runtime.prepared import ScaledColumns
 from distgssl.runtime.rank import Rank
-from distgssl.runtime.warm import Warm
+from distgssl.runtime.warm import WarmStart
 
-Array = NDArray[Any]
-PAGERANK_NEEDS = Needs(hot=72, warm=0, per_node=48, sweeps=True, sides=1)
+PAGERANK_NEEDS = Needs(hot=72, cold=0, per_node=48, finds_pi=True, orientations=1)
 
 
 @dataclass(frozen=True)
 class Teleport:
-    """How π is to be found."""
+    """How π is to be found. `damping` is the paper's η, the probability of following a link."""
 
     damping: float
     tol: float
     limit: int
-    warm: Warm | None = None
+    start: WarmStart | None = None
 
 
-def everywhere(rank: Rank, value: float = 1.0) -> Parted:
+def everywhere(rank: Rank, value: float = 1.0) -> Vector:
     """Return a constant vector."""
-    return Computed(lambda i: np.full((len(rank.span[i]), 1), value))
+    return lazily(lambda span: np.full(len(span), value), rank.span)
 
 
 def following(rank: Rank, damping: float, side: str = "out") -> Vector:
     """Return η / d for each node with links, so that A = diag(η / d) W holds the probabilities of following them."""
-    return rank.map(lambda degree: ratio(np.array(damping), degree), Matrix(rank, side).row_sums())
+    return rank.store(ratio(damping, Matrix(rank, side).row_sums()))
 
 
 def stationary(
-    rank: Rank, how: Teleport, share: Vector, restart: Parted, stay: Parted | None = None, reverse: bool = False
-) -> tuple[Vector, dict[str, Any]]:
-    """Return the π with ``(1 + stay) π = Wᵀ (share π) + const restart``, and how it was found.
+    rank: Rank, how: Teleport, follow: Vector, restart: Vector, stay: Vector | None = None, reverse: bool = False
+) -> tuple[Vector, Report]:
+    """Return the π with ``(1 + stay) π = Wᵀ (follow π) + const restart``, and how it was found.
 
-    `stay` is the probability that a jump would have landed on its own start, for a walk that forbids that.
+    `stay` is the probability that a jump would have landed on its own start, for a walk that forbids that. The
+    solver's unknown is x = (1 + stay) π, up to a factor.
     """
-    gain = everywhere(rank) if stay is None else rank.map(lambda stay: 1 / (1 + stay), stay)
-    if stay is not None:
-        share = rank.map(np.multiply, share, gain)
-    guess = how.warm.vector(rank, ["stationary"], 1) if how.warm else None
-    if guess:
-        degree = Matrix(rank, "in" if reverse else "out").row_sums()
-        rank.each(lambda x, gain: np.divide(x.clip(0), gain, out=x), guess, gain)
-        lost = rank.sum(lambda x, share, d: (x * (1 - share * d)).sum(), guess, share, degree)
-        rank.each(lambda x: np.divide(x, lost or 1, out=x), guess)  # the solution loses exactly what restarts
-    x, report = restarted_walk(
-        rank, Matrix(rank, "out" if reverse else "in"), share, restart, how.damping, how.tol, how.limit, guess
-    )
-    if stay is not None:
-        rank.each(np.multiply, x, gain, x)
-    total = rank.sum(np.sum, x)
-    rank.each(np.divide, x, total, x)
-    return x, report
+    gain = 1.0 if stay is None else 1 / (1 + stay)
+    follow = follow if stay is None else rank.store(follow * gain)
+    if guess := how.start and how.start.vector(rank, ["stationary"], 1):
+        x, degree = where(guess > 0, guess, 0) / gain, Matrix(rank, "in" if reverse else "out").row_sums()
+        guess = rank.store(x / (rank.sum(np.sum, x * (1 - follow * degree)) or 1))  # x loses exactly what restarts
+    walk = ScaledColumns(Matrix(rank, "out" if reverse else "in"), follow)
+    x, report = restarted_walk(rank, walk, restart, how.damping, how.tol, how.limit, guess or None)
+    pi = x if stay is None else x * gain
+    return rank.store(pi / rank.sum(np.sum, pi)), report
 
 
-def pagerank(rank: Rank, how: Teleport, seeds: Known | None, reverse: bool) -> tuple[dict[str, Any], Outputs]:
-    """Find PageRank: jumps, and the mass of dangling nodes, go to the seeds or else to all nodes."""
-    restart = everywhere(rank, 1 / rank.nodes) if seeds is None else one_hot(rank, seeds, 0, 1, 1 / seeds.weights.sum())
-    share = following(rank, how.damping, "in" if reverse else "out")
-    pi, report = stationary(rank, how, share, restart, reverse=reverse)
+def pagerank(rank: Rank, how: Teleport, seeds: Seeds | None, reverse: bool) -> tuple[Report, Outputs]:
+    """Find PageRank (Page, Brin, Motwani and Winograd, 1999). Jumps and dangling nodes lead to the seeds, or to all."""
+    restart = everywhere(rank, 1 / rank.nodes) if seeds is None else one_hot(rank, seeds, 0, 1) / seeds.weights.sum()
+    pi, report = stationary(rank, how, following(rank, how.damping, "in" if reverse else "out"), restart, None, reverse)
     return report, {"score": (pi, 0)}

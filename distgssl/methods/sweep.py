@@ -4,68 +4,37 @@ The conductance of S is 1_SᵀL^γ1_S / min(vol S, vol Sᶜ), with volumes in D_
 each component that holds seeds is swept on its own.
 """
 
-import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.kernels import cuts
-from distgssl.linalg.cg import ratio
-from distgssl.methods.gamma import choose_gamma
-from distgssl.methods.laplacian import Laplacian
-from distgssl.methods.lgamma import LGamma
-from distgssl.methods.ranking import Key, ranked, running_sums, up_to
-from distgssl.methods.recipe import Recipe
-from distgssl.methods.search import components
-from distgssl.methods.seeds import Known, batch_width, one_hot, random_signs
+from distgssl.base.types import Array, Report
+from distgssl.graph.cuts import cut_changes
+from distgssl.graph.search import components
+from distgssl.graph.sorting import Key, ranked, running_sums, up_to
+from distgssl.linalg.vectors import Vector, ratio
+from distgssl.methods.catalog import LGamma
+from distgssl.methods.lgamma.laplacian import Laplacian
+from distgssl.methods.lgamma.model import LGammaPageRank
+from distgssl.methods.seeds import Seeds, batch_width, one_hot, random_signs
 from distgssl.runtime.columns import Outputs
-from distgssl.runtime.matrix import share
-from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 PROBES, CANDIDATES = 64, 32
 PROFILE_POINTS = 400
 
 
-def _changes(laplacian: Laplacian, gamma: float, score: Parted, volume: Parted) -> Vector:
-    """Return what each node adds to the cut when it joins."""
-    rank, blocks = laplacian.rank, laplacian.matrix.blocks
-    scores = share(rank, score, 1).rows.ravel()
-    if gamma == 1:
-        out = rank.vector()
-        rank.each(
-            lambda block, first, out: cuts.first_power(*block, scores, first, out.ravel()), blocks, rank.first, out
-        )
-        return out
-    unit = 2.0 ** (np.ceil(np.log2(rank.sum(np.sum, volume) or 1)) - 61)
-    totals, lock = rank.shared(1, np.int64, slot=1), threading.Lock()
-    totals.rows[:] = 0
-
-    def scatter(block: Any, first: int) -> None:
-        nodes, changes = np.empty((2, len(block[1]) + len(block[0]) - 1), np.int64)
-        order = np.empty(int(np.diff(block[0]).max(initial=0)) + 1, np.int64)
-        cuts.second_power(*block, scores, first, unit, nodes, order, changes)
-        with lock:
-            np.add.at(totals.rows.ravel(), nodes, changes)
-
-    rank.each(scatter, blocks, rank.first)
-    totals.return_halo()
-    return rank.map(lambda totals: totals * unit, totals)
-
-
-def _sketch(laplacian: Laplacian, gamma: float) -> list[Parted]:
+def _sketch(laplacian: Laplacian, gamma: float) -> list[Vector]:
     """Return columns L^(γ/2) z, the mean square of whose sums over a set estimates its cut."""
     rank, columns = laplacian.rank, []
     for first in range(0, PROBES, rank.width):
         out = rank.vector(rank.width)
-        laplacian.power(laplacian.sketch_power(gamma), rank.map(np.asarray, random_signs(rank, first, rank.width)), out)
+        laplacian.power(laplacian.sketch_power(gamma), rank.store(random_signs(rank, first, rank.width)), out)
         columns.append(rank.map(lambda out: (out / laplacian.top ** (gamma / 2)).astype(np.float32), out))
-    return columns  # type: ignore[return-value]
+    return columns
 
 
-def _sweep_component(model: LGamma, score: Parted, inside: Parted, payloads: list[Parted]) -> dict[str, Any]:
+def _sweep_component(model: LGammaPageRank, score: Vector, inside: Vector, payloads: list[Vector]) -> dict[str, Any]:
     """Return the best prefix of one component: its last key, size, cut and volumes, with the profile."""
     rank, gamma, exact = model.rank, model.gamma, model.gamma in (1, 2)
     count, whole = rank.sum(lambda inside, d: (inside.sum(), d[inside].sum()), inside, model.diagonal)
@@ -92,7 +61,7 @@ def _sweep_component(model: LGamma, score: Parted, inside: Parted, payloads: lis
         for first in range(0, len(best), rank.width):
             batch = best[first : first + rank.width]
             keys: list[Key] = [tuple(row) for row in np.resize(batch[:, 2:4], (rank.width, 2))]
-            sets = Computed(
+            sets = Vector(
                 lambda i: 1.0 * np.column_stack([up_to(score[i], rank.span[i], key) for key in keys]) * inside[i]
             )
             with rank.checkpoints.paused():
@@ -109,26 +78,27 @@ def _sweep_component(model: LGamma, score: Parted, inside: Parted, payloads: lis
     }
 
 
-def sweep(rank: Rank, known: Known, recipe: Recipe) -> tuple[dict[str, Any], Outputs]:
+def sweep(rank: Rank, seeds: Seeds, method: LGamma) -> tuple[Report, Outputs]:
     """Find a set around each class's seeds. The outputs say which nodes are in each."""
-    laplacian = Laplacian(rank)
-    gamma, estimate = choose_gamma(laplacian, known, recipe)
-    model, labels = LGamma(laplacian, known, gamma, recipe), components(rank)
-    homes, width = rank.rows(labels, known.nodes).ravel(), batch_width(rank, known.classes)
+    model, labels = method.model(rank, seeds, None), components(rank)
+    laplacian, gamma = model.laplacian, model.gamma
+    homes, width = rank.rows(labels, seeds.nodes).ravel(), batch_width(rank, seeds.classes)
     sketch = [] if gamma in (1, 2) else _sketch(laplacian, gamma)
-    for s in rank.checkpoints.loop("sweeps", lambda: {"sets": [], "members": [], "iterations": 0}):
+    for s in rank.loop("sweeps", lambda: {"sets": [], "members": [], "iterations": 0}):
         first = s.step * width
-        if first >= known.classes:
+        if first >= seeds.classes:
             break
-        rank.batch = (s.step, -(-known.classes // width))
-        solution = model.solve(one_hot(rank, known, first, width), width)
+        rank.batch = (s.step, -(-seeds.classes // width))
+        solution = model.solve(one_hot(rank, seeds, first, width))
         s.iterations += solution.iterations
-        for code in range(first, min(first + width, known.classes)):
-            score = rank.map(lambda f, unit: f[:, code - first] * unit[:, 0] ** 2, solution.x, model.unit)
-            payloads = sketch or [_changes(laplacian, gamma, score, model.diagonal)]
+        for code in range(first, min(first + width, seeds.classes)):
+            score = rank.store(
+                solution.x.band(code - first, code - first + 1) * model.system.inverse_root**2
+            )  # f / D_γ
+            payloads = sketch or [cut_changes(laplacian.matrix, gamma, score, model.diagonal)]
             member, found = rank.vector(1, np.uint8, lasting=True), []
-            for home in np.unique(homes[known.codes == code]):
-                inside = Computed(lambda i, home=home: labels[i] == home)  # type: ignore[misc]
+            for home in np.unique(homes[seeds.codes == code]):
+                inside = labels == home
                 found.append(_sweep_component(model, score, inside, payloads))
 
                 def mark(span: range, member: Array, score: Array, inside: Array, key: Key = found[-1]["key"]) -> None:
@@ -144,11 +114,11 @@ def sweep(rank: Rank, known: Known, recipe: Recipe) -> tuple[dict[str, Any], Out
                 {**summary, "components": len(found), "profile": max(found, key=lambda each: each["whole"])["profile"]}
             )
             s.members.append(member)
-    report = {**model.report, **estimate, "iterations": s.iterations, "sets": s.sets}
+    report = {**model.report, "iterations": s.iterations, "sets": s.sets}
     return report, {str(code): (member, 0) for code, member in enumerate(s.members)}
 
 
-def conductance(rank: Rank, nodes: Known, gammas: list[float], diagonal: str) -> tuple[dict[str, Any], Outputs]:
+def conductance(rank: Rank, nodes: Seeds, gammas: list[float], diagonal: str) -> tuple[Report, Outputs]:
     """Compute one set's conductance in the whole graph, for several γ."""
     laplacian, member = Laplacian(rank), one_hot(rank, nodes, 0, 1)
     laplacian.check_range(max(gammas))

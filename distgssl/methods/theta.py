@@ -1,31 +1,25 @@
 """Operators Θ, and the regularised solution f = (1 − α)(I − αΘ)⁻¹y of Theorem 3.3."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
+from distgssl.base.types import Array, Report
 from distgssl.kernels import dense
-from distgssl.linalg.cg import Operator, Watcher, conjugate_gradients
+from distgssl.linalg.block_jacobi import BlockJacobi
+from distgssl.linalg.cg import conjugate_gradients
 from distgssl.linalg.refine import Solution, refine, unit_columns
-from distgssl.runtime.matrix import Matrix, Scaling, Split, diagonal_of
-from distgssl.runtime.memory import Computed, Parted, Vector
+from distgssl.linalg.vectors import Operator, Product, Vector, Watcher
+from distgssl.methods.labelling import ScoringModel
+from distgssl.runtime.matrix import Matrix, Scaling, diagonal_of
+from distgssl.runtime.prepared import unit_diagonal
 from distgssl.runtime.rank import Rank
+from distgssl.runtime.warm import WarmStart
 
-Array = NDArray[Any]
 SINGLE_FLOOR = 3e-6
 """The reduction past which CG in single precision no longer lowers the true residual."""
-
-
-@dataclass
-class Inner:
-    """I − αΘ as CG iterates on it: between two `scale` factors, and perhaps the sweeps of `split`."""
-
-    operator: Operator
-    scale: Scaling = None
-    split: Split | None = None
 
 
 class Theta:
@@ -39,20 +33,20 @@ class Theta:
         How it was made.
     """
 
-    root: Parted | None = None
-    pairs: list[tuple[Parted, Parted]]
+    root: Vector | None = None
+    pairs: list[tuple[Vector, Vector]]
 
     def __init__(self, rank: Rank) -> None:
         self.rank, self.pairs = rank, []
-        self.report: dict[str, Any] = {}
+        self.report: Report = {}
         self.stationary: Vector | None = None
 
     def times(self, x: Vector, out: Vector) -> None:
         """Write Θx to `out`, which is not x."""
         raise NotImplementedError
 
-    def inner(self, alpha: float, blocked: bool, dtype: DTypeLike) -> Inner:
-        """Prepare I − αΘ for many products."""
+    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Operator, Scaling]:
+        """Return diag(scale) (I − αΘ) diag(scale), laid out for many products, and that scale."""
 
         def finish(q: Array, p: Array) -> Array:
             dense.recur(q, p, p, (-alpha, 1, 0))
@@ -62,7 +56,7 @@ class Theta:
             self.times(p, q)
             return self.rank.sum(finish, q, p)
 
-        return Inner(operator)
+        return operator, None
 
 
 class OneStep(Theta):
@@ -71,7 +65,7 @@ class OneStep(Theta):
     Without `t`, the first two terms are the one ``diag(s) M diag(s)``, for the symmetric `matrix` M.
     """
 
-    def __init__(self, rank: Rank, s: Parted, t: Scaling = None, extra: Scaling = None, matrix: str = "both") -> None:
+    def __init__(self, rank: Rank, s: Vector, t: Scaling = None, extra: Scaling = None, matrix: str = "both") -> None:
         super().__init__(rank)
         self.s, self.t, self.extra = s, s if t is None else t, extra
         self.matrix = Matrix(rank, matrix if t is None else "out")
@@ -92,60 +86,63 @@ class OneStep(Theta):
         loops, extra, terms = self.matrix.loops(), self.extra, 2 if self.transposed else 1
         if loops is None:
             return extra
-        return Computed(lambda i: terms * self.s[i] * loops[i] * self.t[i] + (0 if extra is None else extra[i]))
+        return terms * self.s * loops * self.t + (0 if extra is None else extra)
 
-    def complement(self, dtype: DTypeLike) -> Callable[[Vector, Vector], None]:
-        """Prepare I − Θ for many products, as one matrix."""
-        rank = self.rank
-        split = Split(self.matrix, self.transposed, self.s, self.t, False, dtype)
+    def complement(self, dtype: DTypeLike) -> Product:
+        """Return I − Θ, laid out for many products."""
+        off_diagonal = unit_diagonal(self.matrix, self.transposed, self.s, self.t, self.pairs, False, dtype)
         diagonal = self._diagonal()
-        diagonal = diagonal and rank.map(np.asarray, diagonal)
+        diagonal = diagonal and self.rank.store(diagonal)
 
         def product(x: Vector, out: Vector) -> None:
-            split.apply(x, out, self.pairs)
+            off_diagonal(x, out)
             if diagonal:
-                rank.each(dense.scale, out, x, diagonal, -1.0, True)
+                self.rank.each(dense.scale, out, x, diagonal, -1.0, True)
 
         return product
 
-    def inner(self, alpha: float, blocked: bool, dtype: DTypeLike) -> Inner:
+    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Operator, Scaling]:
         """Scale I − αΘ to a unit diagonal, which is point Jacobi, and hold it as one matrix."""
         rank, diagonal = self.rank, self._diagonal()
-        scale = diagonal and rank.map(lambda diagonal: (1 - alpha * diagonal) ** -0.5, diagonal)
+        scale = diagonal and rank.store((1 - alpha * diagonal) ** -0.5)
 
-        def scaled(vector: Parted) -> Parted:
-            return Computed(lambda i: np.sqrt(alpha) * (vector[i] if scale is None else vector[i] * scale[i]))
+        def scaled(vector: Vector) -> Vector:
+            return np.sqrt(alpha) * (vector if scale is None else vector * scale)
 
-        split = Split(self.matrix, self.transposed, scaled(self.s), scaled(self.t), blocked, dtype)
-        pairs: Any = [(rank.map(np.asarray, scaled(u)), rank.map(np.asarray, scaled(v))) for u, v in self.pairs]
-        return Inner(lambda p, q: split.apply(p, q, pairs), scale, split)
+        pairs = [(rank.store(scaled(u)), rank.store(scaled(v))) for u, v in self.pairs]
+        return unit_diagonal(self.matrix, self.transposed, scaled(self.s), scaled(self.t), pairs, blocked, dtype), scale
 
 
 @dataclass
-class Regularised:
-    """Solves with I − αΘ, for any labels."""
+class Regularised(ScoringModel):
+    """Solves (I − αΘ) f = (1 − α) y, for any labels. The paper's regularisation weight is μ = 1/α − 1."""
 
     theta: Theta
     alpha: float
-    blocked: bool
-    """Precondition by block-Jacobi, where Θ is one matrix."""
+    preconditioner: str | None
+    """By default block-Jacobi, where Θ is one matrix and the partitions hold most of its entries."""
     tol: float
     limit: int
+    balance: str = "none"
+    start: WarmStart | None = None
     stage: str = "classifying"
-    report: dict[str, Any] = field(default_factory=dict)
-    _inner: Inner | None = None
 
     def __post_init__(self) -> None:
         self.rank = self.theta.rank
-        self.own, self.teleports, self.signed = 1 - self.alpha, bool(self.theta.pairs), False
+        self.own, self.teleports = 1 - self.alpha, bool(self.theta.pairs)
         self.density, self.stationary = self.theta.root, self.theta.stationary
-        self.dtype = np.float32 if self.alpha <= 0.9995 else np.float64
-        blocked = self.blocked and isinstance(self.theta, OneStep)
+        self._dtype = np.float32 if self.alpha <= 0.9995 else np.float64
+        wanted = self.rank.graph.in_block > 0.5 if self.preconditioner is None else self.preconditioner != "jacobi"
+        self._blocked = wanted and isinstance(self.theta, OneStep)
         self.report = {
             **self.theta.report,
             "alpha": self.alpha,
-            "preconditioner": "block-jacobi" if blocked else "jacobi",
+            "preconditioner": "block-jacobi" if self._blocked else "jacobi",
         }
+
+    @cached_property
+    def _prepared(self) -> tuple[Operator, Scaling]:
+        return self.theta.prepare(self.alpha, self._blocked, self._dtype)
 
     def times(self, x: Vector, out: Vector) -> None:
         """Write (I − αΘ)x."""
@@ -154,19 +151,16 @@ class Regularised:
 
     def improve(self, x: Vector, r: Vector, reduction: Array, round: int, limit: int, watch: Watcher) -> int:
         """Add a correction from preconditioned CG."""
-        rank = self.rank
-        inner = self._inner = self._inner or self.theta.inner(self.alpha, self.blocked, self.dtype)
-        b, sizes = unit_columns(rank, r, reduction, self.dtype, diagonal_of(inner.scale))
-        if inner.split:
-            inner.split.forward(b)
-        floor = SINGLE_FLOOR if self.dtype == np.float32 else 1e-12
-        correction, iterations = conjugate_gradients(rank, inner.operator, b, reduction.clip(floor, 1), limit, watch)
-        if inner.split:
-            inner.split.backward(correction)
-        rank.each(dense.scale, x, correction, diagonal_of(inner.scale), sizes, True)
+        rank, (operator, scale) = self.rank, self._prepared
+        b, sizes = unit_columns(rank, r, reduction, self._dtype, diagonal_of(scale))
+        if isinstance(operator, BlockJacobi):
+            operator.forward(b)
+        floor = SINGLE_FLOOR if self._dtype == np.float32 else 1e-12
+        correction, iterations = conjugate_gradients(rank, operator, b, reduction.clip(floor, 1), limit, watch)
+        if isinstance(operator, BlockJacobi):
+            operator.backward(correction)
+        rank.each(dense.scale, x, correction, diagonal_of(scale), sizes, True)
         return iterations
 
-    def solve(self, y: Parted, columns: int, guess: Vector | None = None) -> Solution:
-        """Return f for the columns of y."""
-        b = Computed(lambda i: dense.scale(rows := y[i], rows, columns=self.own))
-        return refine(self.rank, self, b, columns, self.tol, self.limit, self.stage, guess)
+    def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
+        return refine(self.rank, self, (1 - self.alpha) * y, self.tol, self.limit, self.stage, guess)

@@ -1,76 +1,63 @@
-"""The regularisers of Zhou, Huang and Schölkopf, and the flow operator. Each builds an operator Θ."""
+"""The regularisers of Zhou, Huang and Schölkopf, and the flow operator. Each builds an operator Θ.
 
-from collections.abc import Callable
+Numbers of equations and sections are those of "Learning from labeled and unlabeled data on a directed graph", 2005.
+sym(X) is (X + Xᵀ) / 2, and Π is diag(π).
+"""
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.linalg.cg import ratio
+from distgssl.linalg.vectors import Vector, ratio, where
 from distgssl.methods.stationary import Teleport, everywhere, following, stationary
 from distgssl.methods.theta import OneStep, Theta
 from distgssl.runtime.matrix import Matrix, Scaling
-from distgssl.runtime.memory import Computed, Parted, Vector
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 
-
-def inverse_root(values: Array) -> Array:
+def inverse_root(values: Any) -> Any:
     """Return ``1 / √values``, or zero for zero."""
-    return ratio(np.ones(1), np.sqrt(values))
+    return ratio(1.0, np.sqrt(values))
 
 
-def _uniform(rank: Rank, among: Scaling) -> tuple[Parted, int]:
-    if among is None:
-        return everywhere(rank, 1 / rank.nodes), rank.nodes
-    count = int(rank.sum(np.sum, among))
-    return Computed(lambda i: among[i] / count), count
+def _uniform(rank: Rank, among: Scaling) -> tuple[Vector, int]:
+    count = rank.nodes if among is None else int(rank.sum(np.sum, among))
+    return everywhere(rank, 1 / count) if among is None else among / count, count
 
 
 class TeleportingWalk:
-    """The walk of section 3: P = A + c1ᵀ − diag(c), where a jump lands on any node but its start.
+    """The walk of section 3: P = A + c1ᵀ − diag(c).
 
+    A = diag(`follow`) W follows a link, and c = `jump` is the probability of jumping to each other node.
     `among` is 1 on the nodes of some components and 0 elsewhere, to confine the walk to them.
     """
 
     def __init__(self, rank: Rank, how: Teleport, among: Scaling = None) -> None:
-        restart, count = _uniform(rank, among)
-        self.rank, self.count, self.share = rank, count, following(rank, how.damping)
-        self.jump = rank.map(
-            lambda share, on: np.where(share > 0, 1 - how.damping, 1) * (on > 0) / max(1, count - 1),
-            self.share,
-            restart,
-        )
-        self.pi, self.report = rank.checkpoints.remember(
-            "pi", lambda: stationary(rank, how, self.share, restart, self.jump)
-        )
+        restart, n = _uniform(rank, among)
+        self.follow = following(rank, how.damping)
+        self.jump = rank.store(where(self.follow > 0, 1 - how.damping, 1) * (restart > 0) / max(1, n - 1))
+        self.pi, self.report = rank.remember("pi", lambda: stationary(rank, how, self.follow, restart, self.jump))
 
 
 def directed(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
-    """Equation 4 for the teleporting walk: Θ = sym(Π^½ A Π^−½) + sym(a bᵀ) − diag(c), a = c√π, b = 1/√π."""
+    """Equation 4, Θ = sym(Π^½ P Π^−½), for the teleporting walk: sym(Π^½ A Π^−½) + sym(a bᵀ) − diag(c)."""
     walk = TeleportingWalk(rank, how, among)
-    root, b = rank.map(np.sqrt, walk.pi), rank.map(inverse_root, walk.pi)
-    half_a = rank.map(lambda c, root: c * root / 2, walk.jump, root)
-    theta = OneStep(
-        rank, rank.map(lambda root, share: root * share / 2, root, walk.share), b, rank.map(np.negative, walk.jump)
-    )
+    root = rank.store(np.sqrt(walk.pi))
+    half_a, b = rank.store(walk.jump * root / 2), rank.store(ratio(1.0, root))  # a = c√π, and b = 1 / √π
+    theta = OneStep(rank, rank.store(root * walk.follow / 2), b, extra=-walk.jump)
     theta.pairs, theta.root, theta.stationary = [(half_a, b), (b, half_a)], root, walk.pi
     theta.report = {"damping": how.damping, "stationary": walk.report}
     return theta
 
 
 def flow(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
-    """Teleportation only for π: S = sym(ΠA), δ = S1, Θ = diag(δ)^−½ S diag(δ)^−½."""
-    share, restart = following(rank, how.damping), _uniform(rank, among)[0]
-    pi, report = rank.checkpoints.remember("pi", lambda: stationary(rank, how, share, restart))
-    delta = Matrix(rank, "in").times(pi, right=share)
-    rank.each(lambda into, pi, share: np.divide(into + how.damping * pi * (share > 0), 2, out=into), delta, pi, share)
-    t = rank.map(inverse_root, delta)
-    rank.each(lambda share, pi, t: np.multiply(share, pi * t / 2, out=share), share, pi, t)
-    theta = OneStep(rank, share, t)
-    theta.root, theta.stationary = Computed(lambda i: ratio(np.ones(1), t[i])), pi
-    theta.report = {"damping": how.damping, "stationary": report}
+    """Equation 4 with teleportation only for π: S = sym(ΠA), δ = S1, and Θ = diag(δ)^−½ S diag(δ)^−½."""
+    follow, restart = following(rank, how.damping), _uniform(rank, among)[0]
+    pi, report = rank.remember("pi", lambda: stationary(rank, how, follow, restart))
+    inflow, outflow = Matrix(rank, "in").times(pi, right=follow), how.damping * pi * (follow > 0)
+    t = rank.store(inverse_root((inflow + outflow) / 2))
+    theta = OneStep(rank, rank.store(follow * (pi * t / 2)), t)
+    theta.root, theta.stationary, theta.report = ratio(1.0, t), pi, {"damping": how.damping, "stationary": report}
     return theta
 
 
@@ -80,20 +67,19 @@ def degree(rank: Rank, how: Teleport) -> Theta:
     A node without out-links or without in-links has only half of its square in Ω, and Θ's diagonal says so.
     """
     out, into = Matrix(rank, "out").row_sums(), Matrix(rank, "in").row_sums()
-    absent = rank.map(lambda out, into: 0.5 * (out == 0) + 0.5 * (into == 0), out, into)
-    return OneStep(rank, rank.map(lambda out: inverse_root(out) / 2, out), rank.map(inverse_root, into), absent)
+    return OneStep(rank, inverse_root(out) / 2, inverse_root(into), extra=0.5 * (out == 0) + 0.5 * (into == 0))
 
 
 def undirected(rank: Rank, how: Teleport | None = None) -> Theta:
-    """Zhou et al. 2004 on max(W, Wᵀ): Θ = D^−½ W D^−½."""
-    degrees = Matrix(rank, "both").row_sums()
-    theta = OneStep(rank, rank.map(inverse_root, degrees))
-    theta.root = Computed(lambda i: np.sqrt(degrees[i]))
+    """Θ = D^−½ W D^−½ on max(W, Wᵀ), of Zhou, Bousquet, Lal, Weston and Schölkopf, 2004."""
+    d = Matrix(rank, "both").row_sums()
+    theta = OneStep(rank, rank.store(inverse_root(d)))
+    theta.root = np.sqrt(d)
     return theta
 
 
 class TwoStep(Theta):
-    """A mixture of the two-step walks, with B = D⁺^−½ W D⁻^−½: BBᵀ among hubs, and BᵀB among authorities."""
+    """A mixture of the paper's two-step walks, with B = D⁺^−½ W D⁻^−½: BBᵀ among hubs, and BᵀB among authorities."""
 
     def __init__(self, rank: Rank, hub: float, authority: float) -> None:
         super().__init__(rank)
@@ -101,8 +87,8 @@ class TwoStep(Theta):
         for weight, here, there in ((hub, "out", "in"), (authority, "in", "out")):
             if weight:
                 near, far = Matrix(rank, here), Matrix(rank, there)
-                middle = rank.map(lambda d: ratio(np.array(weight), d), far.row_sums())
-                self._walks.append((near, far, rank.map(inverse_root, near.row_sums()), middle))
+                ends, middle = rank.store(inverse_root(near.row_sums())), rank.store(ratio(weight, far.row_sums()))
+                self._walks.append((near, far, ends, middle))
         self._between: Vector | None = None
 
     def times(self, x: Vector, out: Vector) -> None:
@@ -113,12 +99,16 @@ class TwoStep(Theta):
             near.times(far.times(x, middle, ends, self._between), ends, None, out, add=i > 0)
 
 
-WALKS: dict[str, Callable[[Rank, Teleport], Theta]] = {
-    "flow": flow,
-    "directed": directed,
-    "degree": degree,
-    "undirected": undirected,
-    "hub": lambda rank, how: TwoStep(rank, 1, 0),
-    "authority": lambda rank, how: TwoStep(rank, 0, 1),
-    "second-order": lambda rank, how: TwoStep(rank, 0.5, 0.5),
-}
+def hub(rank: Rank, how: Teleport | None = None) -> Theta:
+    """Θ = BBᵀ."""
+    return TwoStep(rank, 1, 0)
+
+
+def authority(rank: Rank, how: Teleport | None = None) -> Theta:
+    """Θ = BᵀB."""
+    return TwoStep(rank, 0, 1)
+
+
+def second_order(rank: Rank, how: Teleport | None = None) -> Theta:
+    """Θ = (BBᵀ + BᵀB) / 2."""
+    return TwoStep(rank, 0.5, 0.5)

@@ -12,7 +12,7 @@ from distgssl.api.tables import Piece
 from distgssl.api.warm import RAW
 from distgssl.formats import arrow
 from distgssl.runtime.columns import Columns
-from distgssl.runtime.warm import Warm
+from distgssl.runtime.warm import WarmStart
 from distgssl.store.spill import Spill
 
 CODE = "label_code"
@@ -33,7 +33,7 @@ class Comparison:
     """The labels of two runs, by name."""
 
     graph: Graph
-    earlier: Warm | None
+    earlier: WarmStart | None
     old_classes: list[Any]
     new_classes: list[Any]
     integers: bool

@@ -1,6 +1,9 @@
 """What holds a run back: too much change since the run published before."""
 
+import math
 from dataclasses import dataclass
+
+from distgssl.base.options import Number, Options, option
 
 MOST_REASONS = 10
 
@@ -17,12 +20,12 @@ class Counts:
 
 
 @dataclass(frozen=True)
-class Guards:
+class Guards(Options):
     """The ``[guards]`` table of a job file."""
 
-    max_flipped: float = 0.1
-    max_shrink: float = 0.2
-    max_class_factor: float = 2.0
+    max_flipped: float = option(0.1, Number(0, 1, "[]"), "the share of labels that may change")
+    max_shrink: float = option(0.2, Number(0, 1, "[]"), "the share of nodes or edges that may go")
+    max_class_factor: float = option(2.0, Number(1, math.inf, "[]"), "how many times over a class may grow or shrink")
 
     def _leaps(self, before: float, after: float) -> bool:
         return max(before, after) / self.max_class_factor > min(before, after)

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Callable
 from dataclasses import asdict, astuple, replace
-from typing import Any, Unpack
+from typing import Any
 
 from distgssl.api.graph import Graph
-from distgssl.api.options import RunOptions
+from distgssl.api.public import documented
 from distgssl.api.run import CLUSTER, Run, running
 from distgssl.api.updates import apply_steps
 from distgssl.base.display import now
@@ -51,7 +51,9 @@ class _Nightly:
 
     def pending(self) -> Pending:
         latest = self.latest()
-        return find_pending(self.run.locate(self.job.inbox), latest.journal if latest else {}, self.job.needs_marker)
+        return find_pending(
+            self.run.locate(self.job.inbox), latest.journal if latest else {}, self.job.ready == "marker"
+        )
 
     def identity(self, generation: Generation) -> str:
         """Digest all that decides the results: the links, the labels and the options."""
@@ -160,9 +162,8 @@ class _Nightly:
         return run.report(graph, outcome=outcome, applied=applied, waiting=pending.waiting, published=asdict(current))
 
 
-def reindex(
-    job: PathLike, *, status: bool = False, accept: bool = False, **options: Unpack[RunOptions]
-) -> dict[str, Any]:
+@documented
+def reindex(job: PathLike, **options: Any) -> dict[str, Any]:
     """Run a nightly job: apply new link files, classify from last night's scores, check, and publish.
 
     It is safe to run again at any time. With nothing new it does nothing.
@@ -170,13 +171,7 @@ def reindex(
     Parameters
     ----------
     job : path
-        A TOML file.
-    status : bool
-        Only say what is published, pending, waiting, held back, failed or running.
-    accept : bool
-        Publish even what a guard holds back.
-    **options
-        `report`, `quiet` and the keywords of `connect`, which override the file's ``[run]`` table.
+        A TOML file, whose ``[run]`` table the keywords override.
 
     Returns
     -------
@@ -190,9 +185,9 @@ def reindex(
     BusyError
         If another run is in progress.
     """
-    options = {name: value for name, value in options.items() if value is not None}  # type: ignore[assignment]
+    options = {name: value for name, value in options.items() if value is not None}
     try:
-        with running("reindex", {"storage_options": options.get("storage_options")}, RunOptions) as run:
+        with running("reindex", {"storage_options": options.get("storage_options")}) as run:
             settings = read_job(run.locate(job))
     except InputError:
         with running("reindex", {name: options.get(name) for name in ("report", "storage_options")}):
@@ -204,4 +199,4 @@ def reindex(
     with running("reindex", {**given, **settings.read}) as run:
         run.ledger.reads([run.locate(job)], "the job file")
         nightly = _Nightly(run, settings, cluster)
-        return run.publish(nightly.status() if status else nightly.execute(accept))
+        return run.publish(nightly.status() if run.option("status") else nightly.execute(run.option("accept")))

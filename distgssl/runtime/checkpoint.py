@@ -6,14 +6,16 @@ Rows are saved by node number, so any number of ranks can resume.
 """
 
 import contextlib
+import copy
+import dataclasses
+import importlib
 import json
 import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from isal.isal_zlib import crc32
@@ -21,11 +23,11 @@ from isal.isal_zlib import crc32
 from distgssl.base import owners
 from distgssl.base.errors import DistgsslError
 from distgssl.base.location import Location
-from distgssl.runtime.memory import Vector
+from distgssl.base.monitor import Monitor
+from distgssl.linalg.vectors import Loop, Vector
+from distgssl.runtime.comm import Comm
+from distgssl.runtime.memory import StoredVector
 from distgssl.store.manifest import digest
-
-if TYPE_CHECKING:
-    from distgssl.runtime.rank import Rank
 
 T = TypeVar("T")
 NAME = re.compile(rf"checkpoint-(?P<identity>[0-9a-f]{{32}})-(?P<time>\d{{20}})-(?P<job>{owners.OWNED})")
@@ -35,13 +37,15 @@ class CheckpointLostError(DistgsslError):
     """The checkpoint that a solve resumed from was removed before all of it was read."""
 
 
-class Loop(SimpleNamespace):
-    """A loop's state: vectors, small arrays and plain values, as attributes. `step` counts its finished steps.
+@dataclass
+class Effort:
+    """What a solve has done so far."""
 
-    Within a step, change the state only after any inner loop has ended, since that is when it may be saved.
-    """
-
-    step: int
+    width: int
+    """The most columns that a product takes at once."""
+    passes: int = 0
+    trace: dict[str, list[float]] = field(default_factory=dict)
+    """Each solver's residuals, iteration by iteration."""
 
 
 class _Frame:
@@ -88,15 +92,24 @@ class CheckpointFolder:
 class Checkpoints:
     """The resumable loops of one rank."""
 
-    def __init__(self, rank: "Rank", folder: CheckpointFolder, every: float) -> None:
-        self._rank, self._folder, self._every = rank, folder, every
+    def __init__(
+        self,
+        folder: CheckpointFolder,
+        every: float,
+        comm: Comm,
+        parts: range,
+        monitor: Monitor,
+        effort: Effort,
+        new: Callable[..., Vector],
+    ) -> None:
+        self._folder, self._every, self._comm, self._parts = folder, every, comm, parts
+        self._monitor, self._effort, self._new = monitor, effort, new
         self._stack = [_Frame("")]
         self._saved: dict[str, Any] = {}
         self._files: dict[str, Any] = {}
         self._last = time.monotonic()
         self._previous: str | None = None
-        self._paused = False
-        self.resumed = False
+        self._paused = self.resumed = self.due = False
         self.count = 0
 
     def is_due(self) -> bool:
@@ -121,7 +134,7 @@ class Checkpoints:
                 frame.remembered.clear()
                 yield state
                 state.step += 1
-                if self._rank.due and not self._paused:
+                if self.due and not self._paused:
                     frame.remembered.clear()
                     self._save()
         finally:
@@ -150,18 +163,14 @@ class Checkpoints:
         return value
 
     def _save(self) -> None:
-        rank, vectors = self._rank, []
+        vectors: list[Vector] = []
 
         def encode(value: Any) -> Any:
-            if isinstance(value, Vector):
+            if isinstance(value, StoredVector):
                 vectors.append(value)
-                return {
-                    "vector": len(vectors) - 1,
-                    "columns": value.columns,
-                    "dtype": value.dtype.name,
-                    "hot": value.hot,
-                    "lasting": value.lasting,
-                }
+                return {"vector": len(vectors) - 1, "kind": [value.columns, value.dtype.name, value.hot, value.lasting]}
+            if dataclasses.is_dataclass(value):
+                return {"class": [type(value).__module__, type(value).__name__], "fields": encode(vars(value))}
             if isinstance(value, np.ndarray | np.generic):
                 return {"array": value.tolist(), "dtype": value.dtype.name, "shape": value.shape}
             if isinstance(value, dict):
@@ -172,32 +181,25 @@ class Checkpoints:
         for frame in self._stack:
             states.update(frame.remembered)
         encoded = {path: encode(vars(state)) for path, state in states.items()}
-        name = rank.comm.gather(self._folder.fresh_name())[0]
-        file, places, offset = f"{name}/{rank.comm.rank}", {}, 0
+        name = self._comm.gather(self._folder.fresh_name())[0]
+        file, places, offset = f"{name}/{self._comm.rank}", {}, 0
         with (self._folder.root / file).writing() as out:
             for number, vector in enumerate(vectors):
-                for i, p in enumerate(rank.shard.parts):
-                    rank.monitor.check()
+                for i, p in enumerate(self._parts):
+                    self._monitor.check()
                     data = vector[i].reshape(-1).view(np.uint8).data
                     places[f"{number}.{p}"] = (file, offset, len(data), crc32(data))
                     offset += len(data)
                     out.write(data)
-        files = {key: place for places_of_rank in rank.comm.gather(places) for key, place in places_of_rank.items()}
-        if rank.comm.rank == 0:
-            content = {
-                "name": name,
-                "width": rank.width,
-                "states": encoded,
-                "files": files,
-                "passes": rank.passes,
-                "trace": rank.trace,
-            }
+        files = {key: place for places_of_rank in self._comm.gather(places) for key, place in places_of_rank.items()}
+        if self._comm.rank == 0:
+            content = {"name": name, "states": encoded, "files": files, **vars(self._effort)}
             content = json.loads(json.dumps(content))
             index = {"content": content, "sha256": digest(content)}
             (self._folder.root / name / "index.json").write(json.dumps(index).encode())
             if self._previous:
                 (self._folder.root / self._previous).remove()
-        self._previous, self._last, rank.due = name, time.monotonic(), False
+        self._previous, self._last, self.due = name, time.monotonic(), False
         self.count += 1
 
     def _read(self, place: list[Any]) -> bytes:
@@ -210,20 +212,19 @@ class Checkpoints:
 
     def resume(self, index: dict[str, Any] | None) -> None:
         """Take up a checkpoint if every rank finds its part whole. Otherwise the solve starts afresh."""
-        rank = self._rank
-        if index is None or index["width"] != rank.width:
+        if index is None or index["width"] != self._effort.width:
             return
         try:
             for key, place in index["files"].items():
-                if int(key.split(".")[1]) in rank.shard.parts:
+                if int(key.split(".")[1]) in self._parts:
                     self._read(place)
             whole = True
         except CheckpointLostError:
             whole = False
-        if all(rank.comm.gather(whole)):
+        if all(self._comm.gather(whole)):
             self._saved, self._files, self.resumed = dict(index["states"]), index["files"], True
             self._previous = index["name"]
-            rank.passes, rank.trace = index["passes"], {name: list(trace) for name, trace in index["trace"].items()}
+            self._effort.passes, self._effort.trace = index["passes"], copy.deepcopy(index["trace"])
 
     def _decode(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -234,8 +235,14 @@ class Checkpoints:
             return {key: self._decode(item) for key, item in value["dict"].items()}
         if "array" in value:
             return np.array(value["array"], value["dtype"]).reshape(value["shape"])[()]
-        vector = self._rank.vector(value["columns"], value["dtype"], value["hot"], value["lasting"])
-        for i, p in enumerate(self._rank.shard.parts):
+        if "class" in value:  # a checkpoint can name only this package's dataclasses
+            module, name = value["class"]
+            kind = getattr(importlib.import_module("distgssl." + module.removeprefix("distgssl.")), name)
+            if not (dataclasses.is_dataclass(kind) and kind.__module__ == module):
+                raise CheckpointLostError(f"a checkpoint names {name}, which none holds")
+            return kind(**self._decode(value["fields"]))  # type: ignore[operator]
+        vector = self._new(*value["kind"])
+        for i, p in enumerate(self._parts):
             data = self._read(self._files[f"{value['vector']}.{p}"])
             vector[i][:] = np.frombuffer(data, vector.dtype).reshape(-1, vector.columns)
         return vector

@@ -14,10 +14,10 @@ from distgssl.base.errors import CancelledError, ClusterError, InputError
 from distgssl.base.location import PathLike
 from distgssl.base.monitor import Monitor, Progress, active_monitor
 from distgssl.base.wording import as_keywords
-from distgssl.runtime import shard
+from distgssl.runtime import process
 from distgssl.runtime.engine import Engine
 from distgssl.runtime.machine import machine_threads
-from distgssl.runtime.settings import Settings
+from distgssl.runtime.settings import ClusterOptions, Settings
 
 T = TypeVar("T")
 _connected: list["Client"] = []
@@ -144,10 +144,10 @@ class Client:
         if self in _connected:
             _connected.remove(self)
         if self.dask is None:
-            shard.forget()
+            process.forget()
         elif not self._own and self.dask.status == "running":
             with contextlib.suppress(Exception):  # a cluster that is gone holds nothing
-                self.dask.run(shard.forget, on_error="ignore", callback_timeout=2)
+                self.dask.run(process.forget, on_error="ignore", callback_timeout=2)
         self._cleanup.close()
 
     def __enter__(self) -> Self:
@@ -170,8 +170,7 @@ def _open(scheduler: Any, workers: int | None, tls: tuple[Any, ...], settings: S
         return Client(settings)
     if scheduler is not None and workers is not None:
         raise InputError("pass --workers to start a cluster or --scheduler to use one, not both")
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= 1024):
-        raise InputError(f"--workers {workers}: give a whole number from 1 to 1024")
+    workers = ClusterOptions(workers).workers
     import distributed
 
     from distgssl.runtime.local_cluster import start_workers

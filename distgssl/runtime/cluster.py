@@ -20,15 +20,16 @@ from distgssl.base.disk import TEMPORARY
 from distgssl.base.errors import CancelledError, ClusterError, InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import monitor, warn
+from distgssl.base.types import Report
 from distgssl.base.version import __version__
-from distgssl.runtime import peers, shard, worker
+from distgssl.runtime import peers, process, worker
 from distgssl.runtime.columns import Columns
 from distgssl.runtime.comm import PeerLostError
 from distgssl.runtime.engine import Engine, EngineTasks
 from distgssl.runtime.machine import LIBRARIES
 from distgssl.runtime.plan import Host
-from distgssl.runtime.settings import SHARE, Settings
-from distgssl.runtime.work import Launch
+from distgssl.runtime.settings import BUDGET_FRACTION, Settings
+from distgssl.runtime.work import Launch, Work
 
 T = TypeVar("T")
 RETRIES = 3
@@ -91,7 +92,7 @@ class ClusterEngine(Engine):
 
         if self.client.status != "running":
             raise ClusterError(GONE)
-        return asyncio.run_coroutine_threadsafe(run(), self.client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(run(), peers.event_loop(self.client))
 
     def _from_scheduler(self, call: Callable[[], Awaitable[T]]) -> T:
         pending, started = self._start(call), self._clock()
@@ -151,7 +152,7 @@ class ClusterEngine(Engine):
         finally:
             # It ends once its tasks are released, and cancelling it sooner makes Dask log errors.
             if not pending.done() and self.client.status == "running":
-                loop = self.client.loop.asyncio_loop
+                loop = peers.event_loop(self.client)
                 loop.call_soon_threadsafe(loop.call_later, 30, pending.cancel)
 
     def _persist(self, call: Callable[[], Awaitable[T]], tick: Callable[[], None] | None = None) -> T:
@@ -179,7 +180,7 @@ class ClusterEngine(Engine):
         self._look()
         while not self._beats.keys() - self._paused:
             if self._paused:  # blocks kept from an earlier job may be what filled them
-                self._start(lambda: self.client.run(shard.forget, workers=list(self._paused), on_error="ignore"))
+                self._start(lambda: self.client.run(process.forget, workers=list(self._paused), on_error="ignore"))
             waiting = self.client.submit(int, key=f"distgssl-summon-{secrets.token_hex(8)}")
             try:
                 self._persist(lambda: self.client.gather(waiting, asynchronous=True))
@@ -208,14 +209,14 @@ class ClusterEngine(Engine):
         neighbours = Counter(address.rpartition(":")[0] for address in described)
         hosts = []
         for address, has in sorted(described.items()):
-            whole = int(SHARE * (has["limit"] or has["free"] / neighbours[address.rpartition(":")[0]]))
-            if self.settings.budget and not has["limit"]:
-                whole = int(0.9 * has["most"])
+            whole = int(BUDGET_FRACTION * (has.limit or has.free / neighbours[address.rpartition(":")[0]]))
+            if self.settings.budget and not has.limit:
+                whole = int(0.9 * has.most)
             # Beside another job, take what it leaves, or at least the margin under Dask's own limit.
-            room = max(whole - has["reserved"], min(whole, WORKER_OVERHEAD + whole // 8))
+            room = max(whole - has.reserved, min(whole, WORKER_OVERHEAD + whole // 8))
             budget = min(room, self.settings.budget or room)
             cap = "all that its memory limit and other jobs leave" if budget == room else ""
-            hosts.append(Host(budget, WORKER_OVERHEAD, self.settings.threads or has["threads"], address, cap))
+            hosts.append(Host(budget, WORKER_OVERHEAD, self.settings.threads or has.threads, address, cap))
         if not hosts:
             raise ClusterError("no worker answers; check that they run, and that the scheduler can reach them")
         return hosts
@@ -266,21 +267,20 @@ class ClusterEngine(Engine):
             for future in [*futures.values(), common]:
                 future.release()
 
-    def run(self, launch: Callable[[], Launch]) -> tuple[dict[str, Any], Columns]:
+    def run(self, work: Work, launch: Callable[[], Launch]) -> tuple[Report, Columns]:
         """Run one rank on each worker, and after a loss again on those that remain, from the last checkpoint."""
         if self.client not in _progress:
             heard = _progress[self.client] = {}
             self.client.subscribe_topic(self._topic, lambda event: heard.update({event[1][0]: event[1][1:]}))
         for attempt in range(RETRIES + 1):
-            current = launch()
             try:
-                outcomes = self._attempt(current)
+                outcomes = self._attempt(work, launch())
             except (_WorkerLostError, PeerLostError):
                 warn("a worker was lost; carrying on from the last checkpoint")
                 time.sleep(POLL_SECONDS)  # for the scheduler to notice too
                 continue
             report = outcomes[0][0]
-            report["run"].update(plan=current.plan.describe(), recoveries=attempt)
+            report["run"]["recoveries"] = attempt
             return report, Columns({p: part for _, own in outcomes for p, part in own.parts.items()})
         raise ClusterError(f"workers were lost {RETRIES + 1} times; run the same command again to resume")
 
@@ -288,10 +288,10 @@ class ClusterEngine(Engine):
     def _topic(self) -> str:
         return f"distgssl-{self.client.id}"
 
-    def _attempt(self, launch: Launch) -> list[tuple[dict[str, Any], Columns]]:
-        client, heard, packed = self.client, _progress[self.client], cloudpickle.dumps(launch, 5)
+    def _attempt(self, work: Work, launch: Launch) -> list[tuple[Report, Columns]]:
+        client, heard, packed = self.client, _progress[self.client], cloudpickle.dumps((work, launch), 5)
         scratch = None if self.settings.scratch is None else self.scratch
-        addresses = [share.host.address for share in launch.plan.shares]
+        addresses = [each.host.address for each in launch.plan.allotments]
         futures = [
             client.submit(
                 worker.run_worker_rank,

@@ -4,17 +4,17 @@ import itertools
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.location import Location
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Vector
+from distgssl.runtime.memory import StoredVector
 from distgssl.store.spill import Spill
 
-Array = NDArray[Any]
-Outputs = dict[str, tuple[Parted, int]]
+Outputs = dict[str, tuple[Vector, int]]
 """Each column of the result, as a vector and a column of it."""
 BLOCK_BYTES = 1 << 23
 
@@ -59,7 +59,8 @@ class Columns:
 
 def _write(outputs: Outputs, i: int, folder: Location) -> dict[str, Saved]:
     """Write columns of one type, a block of rows at a time and with one vector mapped at a time."""
-    runs = [(vector, [j for _, j in run]) for vector, run in itertools.groupby(outputs.values(), lambda each: each[0])]
+    groups = [list(run) for _, run in itertools.groupby(outputs.values(), lambda each: id(each[0]))]
+    runs = [(group[0][0], [j for _, j in group]) for group in groups]
     rows, dtype = len(runs[0][0][i]), runs[0][0][i].dtype
     file, step = folder / secrets.token_hex(8), max(1, BLOCK_BYTES // (len(outputs) * dtype.itemsize))
     with file.writing() as out:
@@ -75,7 +76,9 @@ def save(outputs: Outputs, i: int, folder: Location | None) -> dict[str, Array |
     saved: dict[str, Array | Saved] = {}
     if folder is None:
         for name, (vector, j) in outputs.items():
-            saved[name] = vector[i][:, j] if isinstance(vector, Vector) and vector.in_memory else vector[i][:, j].copy()
+            saved[name] = (
+                vector[i][:, j] if isinstance(vector, StoredVector) and vector.in_memory else vector[i][:, j].copy()
+            )
         return saved
     # The columns that are named by numbers, one for each class, are read together.
     for _, names in itertools.groupby(outputs, lambda name: (name.isdecimal() or name, outputs[name][0][i].dtype)):

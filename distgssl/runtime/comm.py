@@ -4,11 +4,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import ClusterError
-
-Array = NDArray[Any]
+from distgssl.base.types import Array
 
 
 class PeerLostError(ClusterError):

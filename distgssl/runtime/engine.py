@@ -12,21 +12,22 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor, active_monitor, monitor
 from distgssl.base.sizes import GB, MB
+from distgssl.base.types import Report
 from distgssl.base.workspace import Workspace, default_scratch
 from distgssl.kernels import jit
-from distgssl.runtime import shard
 from distgssl.runtime.checkpoint import CheckpointFolder, CheckpointLostError
 from distgssl.runtime.columns import Columns
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.machine import LIBRARIES, machine_memory, machine_threads, memory_limit, release_freed, resident
 from distgssl.runtime.plan import Host, Plan, make_plan
-from distgssl.runtime.settings import SHARE, Settings
+from distgssl.runtime.process import memory
+from distgssl.runtime.settings import BUDGET_FRACTION, Settings
 from distgssl.runtime.work import Launch, Work, run_rank
 from distgssl.store.arrays import GROUP
 
 T = TypeVar("T")
 LEAST_TASK, MOST_TASK = 64 * MB, GB // 2
-TASK_SHARE = 0.6
+TASK_FRACTION = 0.6
 """Tasks plan on this much of the budget. The rest covers results in memory and the allocators' leftovers."""
 
 
@@ -53,7 +54,7 @@ class EngineTasks:
     @property
     def cache_limit(self) -> int:
         """What loaded blocks may keep meanwhile."""
-        return max(0, self.host.usable - int(self.concurrency * self.memory / TASK_SHARE))
+        return max(0, self.host.usable - int(self.concurrency * self.memory / TASK_FRACTION))
 
     def map(self, stage: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> list[T]:
         """Return ``function(item, *shared)`` for each item."""
@@ -69,7 +70,7 @@ class EngineTasks:
             return self
         if size > self.host.usable:
             raise self.host.refuse(size, purpose)
-        concurrency = max(1, min(self.concurrency, int(self.host.usable * TASK_SHARE) // size))
+        concurrency = max(1, min(self.concurrency, int(self.host.usable * TASK_FRACTION) // size))
         return replace(self, concurrency=concurrency, memory=size)
 
 
@@ -77,7 +78,7 @@ class EngineTasks:
 class Outcome:
     """A finished solve. `workspace` holds its columns, if they are on disk."""
 
-    report: dict[str, Any]
+    report: Report
     columns: Columns
     workspace: Workspace | None
 
@@ -132,7 +133,7 @@ class Engine:
         """Return what each process offers now."""
         settings = self.settings
         overhead = LIBRARIES if settings.whole_process else max(0, LIBRARIES - resident())
-        budget = settings.budget or int(SHARE * (machine_memory() + shard.idle_bytes())) + overhead
+        budget = settings.budget or int(BUDGET_FRACTION * (machine_memory() + memory.idle)) + overhead
         limit = int(0.9 * memory_limit())
         cap = "nearly all that the machine, container or SLURM job allows" if budget > limit else ""
         return [Host(min(budget, limit), overhead, settings.threads or machine_threads(), cap=cap)]
@@ -146,7 +147,7 @@ class Engine:
         host = min(hosts, key=lambda host: host.usable)
         if host.usable < LEAST_TASK:
             raise host.refuse(LEAST_TASK, "even the smallest job")
-        room = int(host.usable * TASK_SHARE)
+        room = int(host.usable * TASK_FRACTION)
         concurrency = max(1, min(max(each.threads for each in hosts), room // LEAST_TASK))
         return EngineTasks(self, host, len(hosts), concurrency, min(room // concurrency, MOST_TASK))
 
@@ -156,7 +157,7 @@ class Engine:
         """Run tasks on Dask's threaded scheduler, `window` at a time. A lone task needs no scheduler."""
         watcher, done = monitor(), itertools.count(1)
         stage_monitor = _Stage(watcher)
-        shard.evict(tasks.cache_limit)
+        memory.evict(tasks.cache_limit)
         release_freed()
 
         def run(item: Any) -> T:
@@ -191,7 +192,7 @@ class Engine:
         """Run a solve whose result takes `result_bytes` for each node, resuming it if it left a checkpoint."""
         checkpoints = CheckpointFolder(self.work_root(work.snapshot.location), work.identity)
         plan = self.plan(work)
-        small = self.in_process and work.snapshot.nodes * result_bytes <= plan.shares[0].host.usable // 8
+        small = self.in_process and work.snapshot.nodes * result_bytes <= plan.allotments[0].host.usable // 8
         workspace = None if small else self.workspace(work.snapshot.location)
         with contextlib.ExitStack() as failure:
             if workspace:
@@ -203,19 +204,18 @@ class Engine:
                 attempt, resume = next(attempts), checkpoints.latest() if resuming else None
                 fitted = self.plan(work, resume["width"] if resume else None) if resume or attempt else plan
                 results, every = workspace.location if workspace else None, self.settings.checkpoint_every
-                return Launch(work, fitted, f"{checkpoints.job}.{attempt}", checkpoints, every, resume, results)
+                return Launch(
+                    work.snapshot, fitted, checkpoints, f"{checkpoints.job}.{attempt}", every, resume, results
+                )
 
             try:
-                report, columns = self.run(partial(launch, True))
+                report, columns = self.run(work, partial(launch, True))
             except CheckpointLostError:  # it was the same job's, which is running too and has moved on
-                report, columns = self.run(partial(launch, False))
+                report, columns = self.run(work, partial(launch, False))
             checkpoints.clear()
             failure.pop_all()
         return Outcome(report, columns, workspace)
 
-    def run(self, launch: Callable[[], Launch]) -> tuple[dict[str, Any], Columns]:
+    def run(self, work: Work, launch: Callable[[], Launch]) -> tuple[Report, Columns]:
         """Run the one rank here."""
-        first = launch()
-        report, columns = run_rank(first, Comm(), self.scratch, monitor())
-        report["run"].update(plan=first.plan.describe(), recoveries=0)
-        return report, columns
+        return run_rank(work, launch(), Comm(), self.scratch, monitor())

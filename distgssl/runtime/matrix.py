@@ -1,21 +1,21 @@
 """The graph's matrices, as products with partitioned vectors."""
 
+import functools
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from distgssl.base.errors import InputError
-from distgssl.kernels import dense, sparse, sweeps, symmetric
+from distgssl.base.types import Array
+from distgssl.kernels import dense, sparse
 from distgssl.kernels.lanes import width
 from distgssl.kernels.shuffle import shrink
-from distgssl.runtime.memory import Computed, Parted, Shelf, Vector
-from distgssl.runtime.rank import Rank, Shared
+from distgssl.linalg.vectors import Product, Vector, beside, lazily
+from distgssl.runtime.memory import BlockArrays, StoredVector
+from distgssl.runtime.rank import Gathered, Rank
 
-Array = NDArray[Any]
-CACHED_NODES = 500_000
-"""Past this a vector outgrows the cache. A partition that touches most of it then does better to read it in order."""
-Scaling = Parted | None
+Scaling = Vector | None
 """A diagonal matrix, as a vector of one column. None is the identity."""
 
 
@@ -24,15 +24,15 @@ def diagonal_of(scaling: Scaling) -> Any:
     return dense.ONES if scaling is None else scaling
 
 
-def share(rank: Rank, x: Parted, columns: int, dtype: DTypeLike = np.float64, right: Scaling = None) -> Shared:
+def gather(rank: Rank, x: Vector, dtype: DTypeLike = np.float64, right: Scaling = None) -> Gathered:
     """Put ``right * x`` where products gather from, halo included."""
-    shared = rank.shared(columns, dtype)
+    gathered = rank.gathered(x.columns, dtype)
     if right is None:
-        rank.each(np.copyto, shared, x)
+        rank.each(np.copyto, gathered, x)
     else:
-        rank.each(dense.scale, shared, x, right)
-    shared.exchange()
-    return shared
+        rank.each(dense.scale, gathered, x, right)
+    gathered.exchange()
+    return gathered
 
 
 class Matrix:
@@ -47,12 +47,12 @@ class Matrix:
         self.name = name if rank.graph.directed or name == "links" else "out"
 
     @property
-    def blocks(self) -> Shelf:
+    def blocks(self) -> BlockArrays:
         """Each partition's offsets, columns and values."""
         return self.rank.blocks(self.name) if self.name in ("out", "in") else self.rank.keep(self.name, self._merge)
 
-    def _merge(self) -> Shelf:
-        rank, shelf = self.rank, self.rank.shelf()
+    def _merge(self) -> BlockArrays:
+        rank, arrays = self.rank, self.rank.block_arrays()
 
         def merge(i: int, a: Any, b: Any, first: int) -> None:
             room = len(a[1]) + len(b[1])
@@ -61,36 +61,16 @@ class Matrix:
             count = sparse.merge_greatest(
                 *a, *b, first if self.name == "links" else -len(starts), starts, index, values
             )
-            shelf.put(
+            arrays.put(
                 i,
                 (starts, shrink(index, count), shrink(values, count) if rank.graph.weighted else None),
                 rank.shard.account,
             )
 
         rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
-        return shelf
+        return arrays
 
-    def arranged(self, dtype: DTypeLike) -> Shelf:
-        """Return the rows laid out for sweeps, less those whose columns are empty."""
-        rank = self.rank
-        passing = Matrix(rank, "in" if self.name == "out" else "out").row_sums()
-
-        def make() -> Shelf:
-            shelf = rank.shelf()
-
-            def arrange(i: int, block: Any, passing: Array, first: int) -> None:
-                shelf.put(
-                    i,
-                    sweeps.arrange(block[0], block[1], block[2], passing, first, rank.shard.extent, dtype),
-                    rank.shard.account,
-                )
-
-            rank.each(arrange, rank.index, self.blocks, passing, rank.first)
-            return shelf
-
-        return rank.keep(f"{self.name} arranged {dtype if rank.graph.weighted else ''}", make)
-
-    def row_sums(self, power: int = 1) -> Parted:
+    def row_sums(self, power: int = 1) -> Vector:
         """Return the sum of each row's values, or of their squares."""
 
         def sums(block: Any) -> Array:
@@ -100,14 +80,18 @@ class Matrix:
             sparse.row_totals(block[0], block[2], power, out.ravel())
             return out
 
-        def make() -> Parted:
+        def make() -> Vector:
             rank, name = self.rank, self.name
             if name == "out" and name not in rank.shard.kept:  # PageRank needs no more of W than this
-                return Computed(lambda i: sums(rank.snapshot.unindexed_block(rank.shard.parts[i], name)))
+                return Vector(lambda i: sums(rank.snapshot.unindexed_block(rank.shard.parts[i], name)))
             blocks = self.blocks
-            return Computed(lambda i: sums(blocks[i]))
+            return Vector(lambda i: sums(blocks[i]))
 
         return self.rank.keep_vector(f"{self.name} sums {power if self.rank.graph.weighted else 1}", make)
+
+    def row_counts(self) -> Vector:
+        """Return the number of entries in each row."""
+        return lazily(lambda block: np.diff(block[0]), self.blocks)
 
     def loops(self) -> Scaling:
         """Return the diagonal, unless it is zero."""
@@ -126,14 +110,20 @@ class Matrix:
     ) -> Vector:
         """Return ``left * (M @ (right * x))``, in `out` or added to it. `out` may be `x`."""
         rank, blocks = self.rank, self.blocks
-        rows = share(rank, x, x.columns, x.dtype, right).rows
-        out = rank.vector(x.columns, x.dtype) if out is None else out
+        if not isinstance(x, StoredVector) or x.dtype.kind != "f":
+            x = lazily(np.ascontiguousarray, x, np.float32 if x.dtype == np.float32 else np.float64)
+        out, most = out or rank.vector(x.columns, x.dtype), rank.allotment.gather_row // x.dtype.itemsize
+        if x.columns > most:
+            product = beside(*(self.times(x.band(j, j + most), left, right) for j in range(0, x.columns, most)))
+            rank.each(np.copyto, out, out + product if add else product)
+            return out
+        rows = gather(rank, x, x.dtype, right).rows
 
         def multiply(block: Any, left: Array, out: Array) -> None:
             sparse.multiply(*block, rows, left.ravel(), add, out, width(out))
 
         rank.each(multiply, blocks, diagonal_of(left), out)
-        rank.passes += 1
+        rank.effort.passes += 1
         return out
 
     def laplacian(
@@ -147,7 +137,7 @@ class Matrix:
     ) -> Vector:
         """Write ``a L x + b x + c other + d source`` to `out`, which may be any of them, for L = unit (D − M) unit."""
         rank, blocks, degree = self.rank, self.blocks, self.row_sums()
-        rows, factors = share(rank, x, x.columns, right=unit).rows, np.array(weights, np.float64)
+        rows, factors = gather(rank, x, right=unit).rows, np.array(weights, np.float64)
 
         def step(block: Any, degree: Array, unit: Array, first: int, other: Array, source: Array, out: Array) -> None:
             sparse.laplacian_step(
@@ -155,100 +145,27 @@ class Matrix:
             )
 
         rank.each(step, blocks, degree, diagonal_of(unit), rank.first, other or out, source or out, out)
-        rank.passes += 1
+        rank.effort.passes += 1
         return out
 
-    def wide_laplacian(self, x: Vector, out: Vector, shared: Shared) -> Vector:
-        """Write ``(D − M) x``, in as many passes as it takes to get its columns through `shared`."""
-        rank, blocks, w = self.rank, self.blocks, width(shared.rows)
+    def wide_laplacian(self) -> Product:
+        """Return what writes ``(D − M) x`` for any number of columns, in as many passes as memory makes that take."""
+        rank, blocks, widest = self.rank, self.blocks, functools.lru_cache(1)(self.rank.widest_gathered)
 
-        def step(block: Any, first: int, band: int, out: Array) -> None:
-            sparse.laplacian_band(*block, shared.rows, first, band, out, w)
-
-        for band in np.arange(0, x.columns, len(w)).clip(max=x.columns - len(w)).tolist():
-            rank.each(sparse.take_band, x, band, shared, w)
-            shared.exchange()
-            rank.each(step, blocks, rank.first, band, out)
-            rank.passes += 1
-        return out
-
-
-class Split:
-    """I − S for the off-diagonal part S of ``diag(s) A diag(t) + diag(t) Aᵀ diag(s)``, held as one matrix.
-
-    With `blocked`, products apply block-Jacobi with one symmetric Gauss–Seidel sweep in each partition, in
-    Eisenstat's form, which visits each entry once: ``(I − L)⁻¹ (I − S) (I − L)⁻ᵀ``.
-    """
-
-    def __init__(
-        self, a: Matrix, transposed: Matrix | None, s: Parted, t: Parted, blocked: bool, dtype: DTypeLike
-    ) -> None:
-        """`transposed` is None if A is symmetric and s equals t; the matrix is then the first term alone."""
-        self.rank = rank = a.rank
-        self.blocked, self._parts = blocked, rank.shelf()
-        first_term, second_term = a.blocks, transposed.blocks if transposed else None
-        scales = rank.shared(2)
-        rank.each(lambda out, s, t: np.concatenate([s, t], axis=1, out=out), scales, s, t)
-        scales.exchange()
-
-        def build(i: int, a: Any, b: Any, first: int) -> None:
-            rows = len(a[0]) - 1
-            b = b or (np.zeros(rows + 1, np.uint64), *a[1:])
-            room = len(a[1]) + int(b[0][-1]) + 1
-            lower = np.zeros(rows + 1, np.uint64), np.empty(room, np.uint32), np.empty(room, dtype)
-            outer = np.zeros(rows + 1, np.uint64), np.empty(room, a[1].dtype), np.empty(room, dtype)
-            low, out = symmetric.split(*a, *b, scales.rows, first, rows * blocked, *lower, *outer)
-            arrays: Any = lower[0], *(shrink(a, low) for a in lower[1:]), outer[0], *(shrink(a, out) for a in outer[1:])
-            if not blocked:
-                dense_enough = rank.nodes > CACHED_NODES and rank.graph.in_block < 0.5 and out > rank.nodes / 2
-                arrays = (
-                    symmetric.by_column(arrays[3], arrays[4], arrays[5], rank.shard.extent)
-                    if dense_enough
-                    else arrays[3:]
+        def product(x: Vector, out: Vector) -> None:
+            gathered = widest(x.columns)
+            w = width(gathered.rows)
+            for band in np.arange(0, x.columns, len(w)).clip(max=x.columns - len(w)).tolist():
+                rank.each(sparse.take_band, x, band, gathered, w)
+                gathered.exchange()
+                rank.each(
+                    lambda block, *rest: sparse.laplacian_band(*block, gathered.rows, *rest),
+                    blocks,
+                    rank.first,
+                    band,
+                    out,
+                    w,
                 )
-            self._parts.put(i, arrays, rank.shard.account)
+                rank.effort.passes += 1
 
-        rank.each(build, rank.index, first_term, second_term, rank.first)
-
-    def forward(self, x: Vector) -> None:
-        """Carry a right-hand side into the preconditioned system."""
-        if self.blocked:
-            self.rank.each(lambda part, x: symmetric.forward(*part[:3], x, width(x)), self._parts, x)
-
-    def backward(self, x: Vector) -> None:
-        """Carry a solution back out of it."""
-        if self.blocked:
-            self.rank.each(lambda part, x: symmetric.backward(*part[:3], x, width(x)), self._parts, x)
-
-    def apply(self, p: Vector, q: Vector, pairs: list[tuple[Parted, Parted]]) -> Array:
-        """Write the product with p to q, and return ``p · q``. Each pair (u, v) adds ``u vᵀ`` to S."""
-        rank = self.rank
-        t = rank.shared(p.columns, p.dtype)
-
-        def first_half(part: Any, p: Array, t: Array, *vs: Array) -> list[Array]:
-            t[:] = p
-            if self.blocked:
-                symmetric.backward(*part[:3], t, width(t))
-            return [dense.column_sums(t, v) for v in vs]
-
-        sums: Any = (rank.sum if pairs else rank.answers)(first_half, self._parts, p, t, *(v for _, v in pairs))
-        t.exchange()
-
-        def second_half(part: Any, own: Array, p: Array, q: Array, *us: Array) -> Array:
-            right, dot = p, np.empty((1, q.shape[1]))
-            if us or not self.blocked:
-                q[:] = p
-                right = q
-            for u, weights in zip(us, sums):
-                dense.add_outer(q, u, -weights)
-            if self.blocked:
-                symmetric.finish_product(*part, t.rows, own, right, p, q, dot, width(q))
-                return dot[0]
-            if len(part) == 2:
-                symmetric.subtract_by_column(*part, t.rows, q, width(q))
-            else:
-                sparse.multiply(*part, t.rows, np.full(len(q), -1.0), True, q, width(q))
-            return dense.dot(p, q)
-
-        rank.passes += 1
-        return rank.sum(second_half, self._parts, t, p, q, *(u for u, _ in pairs))
+        return product

@@ -5,14 +5,16 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
-Array = NDArray[Any]
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Partitioned, Vector
+
 LINE = 64
 READ_AHEAD = 2
 
@@ -45,23 +47,6 @@ def aligned_zeros(size: int) -> Array:
     return raw[start : start + size]
 
 
-class Parted:
-    """Something with one piece for each partition that a rank owns."""
-
-    def __getitem__(self, i: int) -> Any:
-        raise NotImplementedError
-
-
-class Computed(Parted):
-    """Pieces that are made when asked for."""
-
-    def __init__(self, make: Callable[[int], Any]) -> None:
-        self._make = make
-
-    def __getitem__(self, i: int) -> Any:
-        return self._make(i)
-
-
 class ScratchFile:
     """A file without a name, which the system removes however the process ends. It is opened when first needed."""
 
@@ -82,7 +67,7 @@ class ScratchFile:
         return self._end - size
 
 
-class Shelf(Parted):
+class BlockArrays(Partitioned):
     """Some arrays for each partition. Those on disk are mapped while in use, so they are resident only then."""
 
     def __init__(self, scratch: ScratchFile, count: int) -> None:
@@ -141,29 +126,28 @@ class Shelf(Parted):
         return tuple(place and np.ndarray(place[2], place[1], window, place[0]) for place in layout)  # type: ignore[misc]
 
 
-class Vector(Parted):
-    """A thin matrix with a row for each node. A rank holds the rows of its own partitions, at first all zero."""
+class StoredVector(Vector):
+    """A vector that holds the rows of a rank's own partitions, at first all zero."""
 
     def __init__(
         self, bounds: Array, columns: int, dtype: DTypeLike, accounts: Sequence[Account], scratch: ScratchFile
     ) -> None:
-        self.columns = columns
-        self.dtype: np.dtype[Any] = np.dtype(dtype)
+        self.columns, self.dtype = columns, np.dtype(dtype)
         self.nbytes = int(bounds[-1]) * columns * self.dtype.itemsize
         self.hot, self.lasting = len(accounts) > 1, False
-        self._shelf: Shelf | None = None
+        self._on_disk: BlockArrays | None = None
         if any(account.charge(self.nbytes, self) for account in accounts):
             whole = aligned_zeros(self.nbytes).view(self.dtype).reshape(-1, columns)
             self._parts = [whole[start:stop] for start, stop in zip(bounds.tolist(), bounds[1:].tolist())]
         else:
-            self._shelf = Shelf(scratch, len(bounds) - 1)
+            self._on_disk = BlockArrays(scratch, len(bounds) - 1)
             for i, rows in enumerate(np.diff(bounds).tolist()):
-                self._shelf.reserve(i, self.dtype, (rows, columns))
+                self._on_disk.reserve(i, self.dtype, (rows, columns))
 
     @property
     def in_memory(self) -> bool:
         """Whether its rows are in memory."""
-        return self._shelf is None
+        return self._on_disk is None
 
     def __getitem__(self, i: int) -> Array:
-        return self._parts[i] if self._shelf is None else self._shelf[i][0]  # type: ignore[return-value]
+        return self._parts[i] if self._on_disk is None else self._on_disk[i][0]  # type: ignore[return-value]

@@ -19,16 +19,15 @@ import distributed
 import numpy as np
 from distributed.comm import connect
 from distributed.protocol import to_serialize
-from numpy.typing import NDArray
 
 from distgssl.base.errors import CancelledError, DistgsslWarning
 from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor, Progress
+from distgssl.base.types import Array
 from distgssl.base.workspace import Workspace
 from distgssl.runtime.comm import Comm, PeerLostError
 from distgssl.runtime.plan import EXCHANGE_BYTES
 
-Array = NDArray[Any]
 HANDLER = "distgssl_stream"
 _inboxes: defaultdict[tuple[str, int, int], queue.SimpleQueue[Any]] = defaultdict(queue.SimpleQueue)
 _CLOSED = object()
@@ -46,9 +45,10 @@ async def _receive(comm: Any, attempt: str, source: int, target: int) -> None:
         asyncio.get_running_loop().call_later(600, _inboxes.pop, (attempt, source, target), None)
 
 
-def install(worker: Any) -> None:
-    """Let a worker take messages for ranks."""
+def install(worker: Any) -> tuple[int, int | None]:
+    """Let a worker take messages for ranks. Returns its threads and its memory limit."""
     worker.handlers[HANDLER] = _receive
+    return worker.state.nthreads, worker.memory_manager.memory_limit
 
 
 class TaskMonitor(Monitor):
@@ -173,6 +173,11 @@ class Peers(Comm):
             self._loop.call_soon_threadsafe(self._loop.call_later, 60, sender.cancel)
         self._maps = None
         self._files.close()
+
+
+def event_loop(client: Any) -> asyncio.AbstractEventLoop:
+    """Return the loop on which a client talks to its scheduler."""
+    return client.loop.asyncio_loop
 
 
 async def drop_worker(client: Any, address: str) -> None:

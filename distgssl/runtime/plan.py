@@ -5,12 +5,13 @@ vectors, the other vectors and the blocks; the rest is mapped from scratch one p
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from distgssl.base.errors import ResourceError
 from distgssl.base.sizes import MB, format_size
+from distgssl.base.types import Report
+from distgssl.runtime.needs import Needs
 from distgssl.store.manifest import Generation
 
 WIDTHS = (8, 4, 2, 1)
@@ -18,30 +19,6 @@ SLACK = 48 * MB
 """Freed memory that the allocator has not yet returned."""
 EXCHANGE_BYTES = 16 * MB
 """The halo values that a rank sends in one round, to all its peers together."""
-
-
-@dataclass(frozen=True)
-class Needs:
-    """What a method asks for, in bytes."""
-
-    columns: int = 1
-    """Right-hand sides, which may be solved in batches."""
-    hot: int = 16
-    """For each node and column of a batch: vectors that every iteration touches."""
-    warm: int = 16
-    """For each node and column of a batch: other vectors."""
-    per_node: int = 48
-    per_entry: int = 0
-    """For each entry of W and its transpose, in matrices that the method builds."""
-    sweeps: bool = False
-    """It finds π, on a copy of one orientation."""
-    sides: int = 2
-    """Orientations of W that it loads."""
-    row: int = 0
-    """Temporaries for each node of the partition at hand, if more than usual."""
-    fixed: int = 0
-    traffic: int = 4
-    """Sent for each halo node and column in one iteration."""
 
 
 @dataclass(frozen=True)
@@ -70,7 +47,7 @@ class Host:
 
 
 @dataclass(frozen=True)
-class Share:
+class Allotment:
     """One rank's partitions and its memory, in bytes."""
 
     host: Host
@@ -83,7 +60,7 @@ class Share:
     working: int
     """Temporaries, maps and exchange buffers."""
     hot: int
-    warm: int
+    cold: int
     blocks: int
 
     def required(self, halo: int | None = None) -> int:
@@ -91,14 +68,18 @@ class Share:
         halo = self.halo if halo is None else halo
         return self.working + (self.nodes + halo) * self.gather_row + 8 * halo
 
+    def peak(self) -> int:
+        """Return the most that it will add to its process."""
+        return SLACK + self.required() + sum(map(min, (self.hot, self.cold, self.blocks), self.allowances()))
+
     def allowances(self, halo: int | None = None) -> tuple[int, int, int]:
-        """Return the memory for working vectors, other vectors and blocks."""
+        """Return the memory for hot vectors, cold vectors and blocks."""
         left = max(0, self.host.usable - self.required(halo))
         hot = min(left, self.hot)
-        warm = min(left - hot, self.warm)
+        cold = min(left - hot, self.cold)
         # Whatever the estimates leave over is shared, since a method may ask for more of either.
-        spare = max(0, left - hot - warm - self.blocks) // 2
-        return hot, warm + spare, left - hot - warm - spare
+        spare = max(0, left - hot - cold - self.blocks) // 2
+        return hot, cold + spare, left - hot - cold - spare
 
 
 @dataclass(frozen=True)
@@ -107,27 +88,27 @@ class Plan:
 
     needs: Needs
     width: int
-    shares: list[Share]
+    allotments: list[Allotment]
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> Report:
         """Return the plan for a report or a dry run. Sizes are bytes."""
         ranks = []
-        for share in self.shares:
-            wanted = (share.hot, share.warm, share.blocks)
-            kept = [min(want, allowed) for want, allowed in zip(wanted, share.allowances())]
+        for own in self.allotments:
+            wanted = (own.hot, own.cold, own.blocks)
+            kept = [min(want, allowed) for want, allowed in zip(wanted, own.allowances())]
             ranks.append(
                 {
-                    "partitions": len(share.parts),
-                    "nodes": share.nodes,
-                    "halo_at_most": share.halo,
-                    "threads": share.threads,
-                    "budget": share.host.budget,
-                    "least_budget": share.host.overhead + SLACK + share.required(),
-                    "peak_memory": share.host.overhead + SLACK + share.required() + sum(kept),
+                    "partitions": len(own.parts),
+                    "nodes": own.nodes,
+                    "halo_at_most": own.halo,
+                    "threads": own.threads,
+                    "budget": own.host.budget,
+                    "least_budget": own.host.overhead + SLACK + own.required(),
+                    "peak_memory": own.host.overhead + own.peak(),
                     "vectors_on_disk": sum(wanted[:2]) - sum(kept[:2]),
                     "blocks_on_disk": wanted[2] - kept[2],
                     "scratch": sum(wanted) - sum(kept),
-                    "traffic_per_iteration": share.halo * self.width * self.needs.traffic,
+                    "traffic_per_iteration": own.halo * self.width * self.needs.traffic,
                 }
             )
         return {"columns_per_batch": self.width, "batches": -(-self.needs.columns // self.width), "ranks": ranks}
@@ -144,7 +125,7 @@ def assign(graph: Generation, hosts: list[Host]) -> list[range]:
     return [range(start, stop) for start, stop in zip(cuts, [*cuts[1:], len(cost)])]
 
 
-def _share(graph: Generation, parts: range, host: Host, needs: Needs, width: int) -> Share:
+def _allot(graph: Generation, parts: range, host: Host, needs: Needs, width: int) -> Allotment:
     own = graph.partitions[parts.start : parts.stop]
     nodes, entries = sum(part.rows - part.removed for part in own), sum(sum(part.entries.values()) for part in own)
     alone = len(own) == len(graph.partitions)
@@ -154,18 +135,18 @@ def _share(graph: Generation, parts: range, host: Host, needs: Needs, width: int
     # A thread holds a partition's blocks while it decodes or builds one, or some rows of several vectors.
     thread = max(
         most * (2 * entry + max(16, 3 * needs.per_entry - 4)) + rows * 64,
-        most * entry + rows * max(needs.row, 96 + 56 * width),
+        most * entry + rows * max(needs.temporaries, 96 + 56 * width),
     )
-    working = needs.fixed + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
+    working = needs.constant + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
     working += graph.nodes // 4 if any(part.removed for part in graph.partitions) else 0
     gather_row = 8 * max(2, width)
     room = host.usable - working - (nodes + halo) * gather_row - 8 * halo
     threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
-    stored = (entries * entry + 16 * nodes) * ((needs.sides if graph.directed else 1) + needs.sweeps) // 2
-    return Share(
+    stored = (entries * entry + 16 * nodes) * ((needs.orientations if graph.directed else 1) + needs.finds_pi) // 2
+    return Allotment(
         host, parts, nodes, halo, threads, gather_row, working + threads * thread,
         hot=nodes * width * needs.hot,
-        warm=nodes * (width * needs.warm + needs.per_node),
+        cold=nodes * (width * needs.cold + needs.per_node),
         blocks=stored + (entries * needs.per_entry + 16 * nodes if needs.per_entry else 0),
     )  # fmt: skip
 
@@ -175,10 +156,10 @@ def make_plan(graph: Generation, hosts: list[Host], needs: Needs, width: int | N
     ranges = assign(graph, hosts)
 
     def plan(width: int) -> Plan:
-        return Plan(needs, width, [_share(graph, parts, host, needs, width) for parts, host in zip(ranges, hosts)])
+        return Plan(needs, width, [_allot(graph, parts, host, needs, width) for parts, host in zip(ranges, hosts)])
 
     def fits(plan: Plan, hot: bool) -> bool:
-        return all(share.required() + hot * share.hot <= share.host.usable for share in plan.shares)
+        return all(own.required() + hot * own.hot <= own.host.usable for own in plan.allotments)
 
     if width and fits(resumed := plan(width), False):
         return resumed
@@ -188,5 +169,5 @@ def make_plan(graph: Generation, hosts: list[Host], needs: Needs, width: int | N
     for each, hot in [*((each, True) for each in plans if each.width > 1), *((each, False) for each in narrow)]:
         if fits(each, hot):
             return each
-    worst = max(plans[-1].shares, key=lambda share: share.required() - share.host.usable)
+    worst = max(plans[-1].allotments, key=lambda own: own.required() - own.host.usable)
     raise worst.host.refuse(worst.required(), "this job")

@@ -1,31 +1,32 @@
-"""What a solver sees: its partitions, vectors over them, and sums over all ranks."""
+"""One process's part in a solve: its partitions, vectors over them, and sums over all ranks."""
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import DTypeLike
 
 from distgssl.base.monitor import Monitor
+from distgssl.base.types import Array
 from distgssl.kernels.dense import pick_rows
-from distgssl.runtime.checkpoint import Checkpoints
+from distgssl.linalg.vectors import Loop, Partitioned, Vector, lazily, pieces
+from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints, Effort
 from distgssl.runtime.comm import Comm, total
-from distgssl.runtime.memory import Account, Computed, Parted, ScratchFile, Shelf, Vector, aligned_zeros
+from distgssl.runtime.memory import Account, BlockArrays, ScratchFile, StoredVector, aligned_zeros
 from distgssl.runtime.plan import Plan
 from distgssl.runtime.shard import Shard
 from distgssl.store.snapshot import Snapshot
 
-Array = NDArray[Any]
 T = TypeVar("T")
 
 
-class Shared(Parted):
+class Gathered(Vector):
     """The one vector that products gather from: a rank's own rows, and its halo.
 
-    Every `Rank.shared` is a view of the same memory, so one is valid until the next is asked for.
+    Every `Rank.gathered` is a view of the same memory, so one is valid until the next is asked for.
     """
 
     def __init__(self, rank: "Rank", rows: Array) -> None:
@@ -46,59 +47,69 @@ class Shared(Parted):
 
 
 class Rank:
-    """One process's part in a solve. Every rank runs the same code, and so makes the same collective calls."""
+    """The `Space` of a solve. Every rank runs the same code, and so makes the same collective calls."""
 
     def __init__(
-        self, snapshot: Snapshot, plan: Plan, shard: Shard, comm: Comm, scratch: str, monitor: Monitor
+        self,
+        snapshot: Snapshot,
+        plan: Plan,
+        shard: Shard,
+        comm: Comm,
+        scratch: str,
+        monitor: Monitor,
+        checkpoints: CheckpointFolder,
+        every: float,
     ) -> None:
         self.snapshot, self.shard, self.comm, self.scratch, self.monitor = snapshot, shard, comm, scratch, monitor
-        self.graph, self.nodes = snapshot.generation, snapshot.nodes
-        self.width = plan.width
-        """The most columns that a product takes at once."""
-        self.share = plan.shares[comm.rank]
-        self.bounds = snapshot.bounds[shard.parts.start : shard.parts.stop + 1]
-        self.count = len(shard.parts)
-        self.index = Computed(lambda i: i)
-        self.span = Computed(lambda i: range(*self.bounds[i : i + 2].tolist()))
+        self.graph, self.nodes, self.width = snapshot.generation, snapshot.nodes, plan.width
+        self.allotment, self.effort = plan.allotments[comm.rank], Effort(plan.width)
+        self.checkpoints = Checkpoints(checkpoints, every, comm, shard.parts, monitor, self.effort, self.vector)
+        self.bounds, self.count = snapshot.bounds[shard.parts.start : shard.parts.stop + 1], len(shard.parts)
+        self.index = Partitioned(lambda i: i)
+        self.span = Partitioned(lambda i: range(*self.bounds[i : i + 2].tolist()))
         """Each partition's global node numbers."""
-        self.first = Computed(lambda i: self.local[i])
-        """Where each partition's rows start in a `Shared` vector."""
-        self.passes = 0
-        self.trace: dict[str, list[float]] = {}
-        """Each solver's residuals, iteration by iteration."""
-        self.checkpoints: Checkpoints
-        self.due = False
+        self.first = Partitioned(lambda i: self.local[i])
+        """Where each partition's rows start in a `Gathered` vector."""
+        self.numbers = Vector(lambda i: np.arange(*self.bounds[i : i + 2]))
+        """Each node's global number."""
         self.batch = (0, 1)
         """Which batch of columns is being solved, and of how many."""
-        self._lasting = ScratchFile(scratch)
-        self._pool = ThreadPoolExecutor(self.share.threads, "distgssl")
+        self._lasting, self._pool = ScratchFile(scratch), ThreadPoolExecutor(self.allotment.threads, "distgssl")
 
     def prepare(self) -> None:
         """Load what exchange needs, and divide the memory."""
-        shard, share = self.shard, self.share
-        shard.account.allowance = share.allowances()[2]
+        shard, own = self.shard, self.allotment
+        shard.account.allowance = own.allowances()[2]
         if self.comm.size > 1 and not shard.send:
             self.monitor.update("loading blocks")
             shard.connect(self.snapshot, self.comm, self.scratch, lambda read: self.each(read, self.index))
-        halo = shard.extent - share.nodes
-        if share.required(halo) > share.host.usable:
-            raise share.host.refuse(share.required(halo), "this job")
-        hot, warm, blocks = share.allowances(halo)
+        halo = shard.extent - own.nodes
+        if own.required(halo) > own.host.usable:
+            raise own.host.refuse(own.required(halo), "this job")
+        hot, cold, blocks = own.allowances(halo)
         shard.account.allowance = blocks
-        self._hot, self._warm = Account(hot), Account(warm - max(0, shard.account.used - blocks))
+        self._hot, self._cold = Account(hot), Account(cold - max(0, shard.account.used - blocks))
         self.local = (self.bounds - shard.start + shard.offset).tolist()
-        self._arena = aligned_zeros(shard.extent * share.gather_row)
+        self._arena = aligned_zeros(shard.extent * own.gather_row)
 
     def close(self) -> None:
         """Stop the threads and let go of the memory."""
         self._pool.shutdown(cancel_futures=True)
         vars(self).clear()
 
-    def each(self, function: Callable[..., object], *args: Any) -> None:
-        """Call `function` for each own partition, on threads, with that partition's piece of every `Parted`."""
+    def loop(self, name: str, start: Callable[[], dict[str, Any]]) -> Iterator[Loop]:
+        """Yield a state once for each step, without end. `start` makes it, unless it comes from a checkpoint."""
+        return self.checkpoints.loop(name, start)
 
-        def call(*pieces: Any) -> None:
-            function(*pieces)  # what it returns may be mapped rows, which must not stay resident
+    def remember(self, name: str, compute: Callable[[], T]) -> T:
+        """Return a result that checkpoints carry, so that a resumed solve does not compute it again."""
+        return self.checkpoints.remember(name, compute)
+
+    def each(self, function: Callable[..., object], *args: Any) -> None:
+        """Call `function` for each own partition, on threads, with that partition's piece of every operand."""
+
+        def call(*own: Any) -> None:
+            function(*own)  # what it returns may be mapped rows, which must not stay resident
 
         self.answers(call, *args)
 
@@ -112,11 +123,11 @@ class Rank:
             try:
                 while (i := next(turn)) < self.count and not failed:
                     self.monitor.check()
-                    results[i] = function(*[arg[i] if isinstance(arg, Parted) else arg for arg in args])
+                    results[i] = function(*pieces(args, i))
             except BaseException as error:
                 failed.append(error)
 
-        helpers = [self._pool.submit(work) for _ in range(self.share.threads - 1)]
+        helpers = [self._pool.submit(work) for _ in range(self.allotment.threads - 1)]
         work()
         wait(helpers)
         if failed:
@@ -126,7 +137,7 @@ class Rank:
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return the answers of `each` for all the graph's partitions, in order."""
         answers = self.comm.gather((self.answers(function, *args), self.checkpoints.is_due()))
-        self.due = answers[0][1]  # the first rank's clock decides for all
+        self.checkpoints.due = answers[0][1]  # the first rank's clock decides for all
         return [answer for answers_of_rank, _ in answers for answer in answers_of_rank]
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -144,58 +155,62 @@ class Rank:
 
         The `lasting` ones, of which there may be one for each class, share a file that is freed only at the end.
         """
-        accounts, file = [self._hot, self._warm] if hot else [self._warm], ScratchFile(self.scratch)
-        vector = Vector(self.bounds - self.bounds[0], columns, dtype, accounts, self._lasting if lasting else file)
+        accounts, file = [self._hot, self._cold] if hot else [self._cold], ScratchFile(self.scratch)
+        vector = StoredVector(
+            self.bounds - self.bounds[0], columns, dtype, accounts, self._lasting if lasting else file
+        )
         vector.lasting = lasting
         return vector
 
     def set_aside(self, vector: Vector) -> Vector:
         """Return a vector as one that lasts."""
-        if vector.in_memory:
+        if isinstance(vector, StoredVector) and vector.in_memory:
             vector.lasting = True
             return vector
         lasting = self.vector(vector.columns, vector.dtype, lasting=True)
         self.each(np.copyto, lasting, vector)
         return lasting
 
-    def temporary(self, length: int, in_memory: bool) -> Computed:
+    def temporary(self, length: int, in_memory: bool) -> Partitioned:
         """Return integers, all zero, as the only piece. On disk, each look at it maps it anew."""
         file = ScratchFile(self.scratch)
-        vector = Vector(np.array([0, length]), 1, np.int64, [Account(8 * length * in_memory)], file)
-        return Computed(lambda _: vector[0].ravel())
+        vector = StoredVector(np.array([0, length]), 1, np.int64, [Account(8 * length * in_memory)], file)
+        return Partitioned(lambda _: vector[0].ravel())
 
-    def map(self, function: Callable[..., Array], *args: Any, hot: bool = False) -> Vector:
-        """Return the vector whose rows `function` computes from each partition's pieces of `args`."""
+    def store(self, x: Vector, hot: bool = False) -> Vector:
+        """Compute a vector's rows, and keep them."""
         made: list[Vector] = []
         lock = threading.Lock()
 
-        def fill(i: int, *pieces: Any) -> None:
-            rows = function(*pieces)
-            rows = rows[:, None] if rows.ndim == 1 else rows
+        def fill(i: int, rows: Array) -> None:
             with lock:
                 if not made:
                     made.append(self.vector(rows.shape[1], rows.dtype, hot))
             made[0][i][:] = rows
 
-        self.each(fill, self.index, *args)
+        self.each(fill, self.index, x)
         return made.pop()
 
-    def shared(self, columns: int = 1, dtype: DTypeLike = np.float64, slot: int = 0) -> Shared:
+    def map(self, function: Callable[..., Array], *operands: Any, hot: bool = False) -> Vector:
+        """Return the vector whose rows `function` computes from each partition's pieces of the operands."""
+        return self.store(lazily(function, *operands), hot)
+
+    def gathered(self, columns: int = 1, dtype: DTypeLike = np.float64, slot: int = 0) -> Gathered:
         """View the gathered vector's memory as `columns` columns, or as the `slot`-th of several such."""
         size = self.shard.extent * columns * np.dtype(dtype).itemsize
-        return Shared(
+        return Gathered(
             self, self._arena[slot * size : (slot + 1) * size].view(dtype).reshape(self.shard.extent, columns)
         )
 
-    def widest_shared(self, columns: int) -> Shared:
+    def widest_gathered(self, columns: int) -> Gathered:
         """Return a gathered vector of its own with all these columns if every rank has room, or else a narrower one."""
         most, size = max(2, self.width), 8 * columns * self.shard.extent
         if columns > most:
-            wide = Shared(self, np.empty(0))
-            if all(self.comm.gather(self._hot.charge(size, wide) or self._warm.charge(size, wide))):
+            wide = Gathered(self, np.empty(0))
+            if all(self.comm.gather(self._hot.charge(size, wide) or self._cold.charge(size, wide))):
                 wide.rows = aligned_zeros(size).view(np.float64).reshape(-1, columns)
                 return wide
-        return self.shared(min(columns, most))
+        return self.gathered(min(columns, most))
 
     def flat(self, dtype: DTypeLike) -> Array:
         """View that memory as one array."""
@@ -204,18 +219,19 @@ class Rank:
     def spare(self) -> int:
         """Return the bytes that a temporary may take while no other is in use and no solver runs."""
         return (
-            sum(max(0, each.allowance - each.used) for each in (self._hot, self._warm)) // 2 + self.share.working // 4
+            sum(max(0, each.allowance - each.used) for each in (self._hot, self._cold)) // 2
+            + self.allotment.working // 4
         )
 
-    def shelf(self) -> Shelf:
-        """Return an empty shelf for the blocks of a matrix."""
-        return Shelf(ScratchFile(self.scratch), self.count)
+    def block_arrays(self) -> BlockArrays:
+        """Return room for the blocks of a matrix."""
+        return BlockArrays(ScratchFile(self.scratch), self.count)
 
-    def blocks(self, side: str) -> Shelf:
+    def blocks(self, side: str) -> BlockArrays:
         """Return the rows of W (``out``) or of its transpose (``in``)."""
         side = self.snapshot.side(side)
 
-        def load() -> Shelf:
+        def load() -> BlockArrays:
             self.monitor.update("loading blocks")
             return self.shard.load(self.snapshot, side, self.scratch, lambda read: self.each(read, self.index), None)
 
@@ -227,17 +243,17 @@ class Rank:
             self.shard.kept[name] = make()
         return self.shard.kept[name]
 
-    def keep_vector(self, name: str, make: Callable[[], Parted]) -> Parted:
+    def keep_vector(self, name: str, make: Callable[[], Vector]) -> Vector:
         """Do the same for a vector, which then counts among the blocks."""
 
-        def shelved() -> Parted:
-            shelf = self.shelf()
-            self.each(lambda i, rows: shelf.put(i, [rows.copy()], self.shard.account), self.index, make())
-            return Computed(lambda i: shelf[i][0])
+        def kept() -> Vector:
+            arrays = self.block_arrays()
+            self.each(lambda i, rows: arrays.put(i, [rows.copy()], self.shard.account), self.index, make())
+            return Vector(lambda i: arrays[i][0])
 
-        return self.keep(name, shelved)
+        return self.keep(name, kept)
 
-    def rows(self, vector: Parted, nodes: Array) -> Array:
+    def rows(self, vector: Vector, nodes: Array) -> Array:
         """Return the rows of some nodes, given in increasing order, on every rank."""
 
         def pick(span: range, rows: Array) -> Array:
@@ -245,11 +261,21 @@ class Rank:
 
         return np.concatenate(self.collect(pick, self.span, vector))
 
-    def progress(self, stage: str, residual: float, tol: float, start: float = 1.0) -> None:
-        """Record an iteration's residual, on its way from `start` to `tol`."""
-        trace = self.trace.setdefault(stage, [])
+    def placed(self, nodes: Array, columns: Array, values: Array, width: int) -> Vector:
+        """Return a vector with some entries given, by increasing node, and zeros in all others."""
+
+        def rows(span: range) -> Array:
+            out, here = np.zeros((len(span), width), values.dtype), within(nodes, span)
+            out[nodes[here] - span.start, columns[here]] = values[here]
+            return out
+
+        return lazily(rows, self.span)
+
+    def progress(self, stage: str, residual: float, tol: float) -> None:
+        """Record an iteration's residual, on its way from one to `tol`."""
+        trace = self.effort.trace.setdefault(stage, [])
         trace.append(float(residual))
-        done = np.log(start / max(residual, tol)) / np.log(start / tol) if start > tol else 1.0
+        done = np.log(max(residual, tol)) / np.log(tol) if tol < 1 else 1.0
         self.monitor.update(
             stage,
             (self.batch[0] + np.clip(done, 0, 1)) / self.batch[1],

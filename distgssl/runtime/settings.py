@@ -1,39 +1,79 @@
 """Where and within what limits a job runs."""
 
+import json
+import math
 import os
+import pathlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location, PathLike
+from distgssl.base.options import Number, Options, Path, Values, Whole, option
 from distgssl.base.sizes import parse_size
 
-SHARE = 0.7
+BUDGET_FRACTION = 0.7
 """How much of a machine's free memory, or a worker's limit, a job takes by default. Dask pauses at 0.8."""
 
 
-@dataclass(frozen=True)
-class Settings:
-    """The options that `connect` and every computing function share."""
+class Size(Values):
+    """Bytes, as people write them."""
 
-    memory: str | int | None = None
-    threads: int | None = None
-    scratch: PathLike | None = None
-    work_dir: PathLike | None = None
-    checkpoint_every: float = 300.0
-    worker_timeout: float = 60.0
-    storage_options: Mapping[str, Any] | None = None
+    def check(self, name: str, value: Any) -> Any:
+        parse_size(value)
+        return value
+
+
+class StorageOptions(Values):
+    """A mapping, which the command line gives as JSON or in a file. No error repeats it, since it may hold secrets."""
+
+    def parse(self, text: str) -> dict[str, Any]:
+        try:
+            options = FromFile(json.loads(pathlib.Path(text[1:]).read_text("utf-8-sig") if text[:1] == "@" else text))
+        except (OSError, ValueError, TypeError):
+            raise InputError("expected a JSON object, or @FILE for a readable file that holds one") from None
+        options.file = text[1:] if text[:1] == "@" else None
+        return options
+
+
+class FromFile(dict[str, Any]):
+    """Options that remember their file, so that no output replaces it."""
+
+    file: str | None = None
+
+
+@dataclass(frozen=True)
+class ClusterOptions(Options):
+    """Which cluster a job runs on, if any."""
+
+    workers: int | None = option(None, Whole(1, 1024), "start a Dask cluster on this machine, on loopback only")
+    scheduler: Any = option(None, Values("ADDRESS"), "use a running Dask cluster: an address, client or cluster")
+    tls_ca_file: PathLike | None = option(None, Path(), "the certificate authority for a tls:// scheduler")
+    tls_cert: PathLike | None = option(None, Path(), "the certificate for it")
+    tls_key: PathLike | None = option(None, Path(), "the private key for it")
+
+
+@dataclass(frozen=True)
+class Settings(Options):
+    """The limits that `connect` and every computing function share."""
+
+    memory: str | int | None = option(
+        None, Size("SIZE"), "the most that each process holds, like 4GB (70% of the free)"
+    )
+    threads: int | None = option(None, Whole(1, 4096), "threads in each process (all cores)")
+    scratch: PathLike | None = option(None, Path("DIR"), "each process's local disk")
+    work_dir: PathLike | None = option(None, Path("URL"), "a folder that all workers share")
+    checkpoint_every: float = option(300.0, Number(0, math.inf, "[]"), "seconds between checkpoints")
+    worker_timeout: float = option(60.0, Number(2, math.inf, "[]"), "seconds of silence after which a worker is lost")
+    storage_options: Mapping[str, Any] | None = option(
+        None, StorageOptions("JSON|@FILE"), "fsspec's, for all URLs or by prefix"
+    )
     whole_process: bool = False
     """The budget covers the whole process, not only what the job adds to it."""
 
     def __post_init__(self) -> None:
-        if self.memory is not None:
-            parse_size(self.memory)
-        if self.threads is not None and not (isinstance(self.threads, int) and 1 <= self.threads <= 4096):
-            raise InputError(f"--threads {self.threads}: give a whole number from 1 to 4096")
-        if not self.checkpoint_every >= 0 or not self.worker_timeout >= 2:
-            raise InputError("--checkpoint-every must be at least 0 seconds, and --worker-timeout at least 2")
+        super().__post_init__()
         if self.scratch is not None and not self.locate(self.scratch).is_local:
             raise InputError("--scratch must be a local folder; shared storage goes in --work-dir")
 

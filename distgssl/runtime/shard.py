@@ -2,7 +2,6 @@
 
 import itertools
 import threading
-from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
@@ -10,10 +9,8 @@ import numpy as np
 
 from distgssl.kernels.numbering import Subset
 from distgssl.runtime.comm import Comm
-from distgssl.runtime.memory import Account, ScratchFile, Shelf
+from distgssl.runtime.memory import Account, BlockArrays, ScratchFile
 from distgssl.store.snapshot import Snapshot
-
-KEPT_SHARDS = 4
 
 
 class Shard:
@@ -41,19 +38,19 @@ class Shard:
 
     def load(
         self, snapshot: Snapshot, side: str, scratch: str, each: Callable[..., Any], marks: Subset | None
-    ) -> Shelf:
+    ) -> BlockArrays:
         """Read one orientation."""
-        shelf, lock = Shelf(ScratchFile(scratch), len(self.parts)), threading.Lock()
+        arrays, lock = BlockArrays(ScratchFile(scratch), len(self.parts)), threading.Lock()
 
         def read(i: int) -> None:
             block = snapshot.block(self.parts[i], side)
             if marks is not None:
                 with lock:
                     marks.add(block.index)
-            shelf.put(i, block, self.account)
+            arrays.put(i, block, self.account)
 
         each(read)
-        return shelf
+        return arrays
 
     def connect(self, snapshot: Snapshot, comm: Comm, scratch: str, each: Callable[..., Any]) -> None:
         """Load both orientations, find the halo, and agree with the other ranks on who sends what."""
@@ -65,8 +62,8 @@ class Shard:
         self.extent = len(columns)
 
         def renumber(i: int) -> None:
-            for shelf in self.kept.values():
-                index = shelf[i][1]
+            for arrays in self.kept.values():
+                index = arrays[i][1]
                 columns.rank(index, index)
 
         each(renumber)
@@ -86,41 +83,3 @@ class Shard:
     def held(self) -> int:
         """Bytes in memory."""
         return self.account.used + sum(rows.nbytes for rows in self.send)
-
-
-_idle: OrderedDict[Any, Shard] = OrderedDict()
-_lock = threading.RLock()
-
-
-def check_out(key: Any) -> Shard | None:
-    """Take a loaded shard, which no other job can then use."""
-    with _lock:
-        return _idle.pop(key, None)
-
-
-def check_in(shard: Shard) -> None:
-    """Keep a shard for the next job."""
-    with _lock:
-        _idle[shard.key] = shard
-        while len(_idle) > KEPT_SHARDS:
-            _idle.popitem(last=False)
-
-
-def idle_bytes() -> int:
-    """Return the memory that kept shards hold."""
-    with _lock:
-        return sum(shard.held for shard in _idle.values())
-
-
-def evict(limit: int) -> None:
-    """Drop the longest unused shards until the rest hold at most `limit` bytes."""
-    with _lock:
-        while _idle and idle_bytes() > limit:
-            _idle.popitem(last=False)
-
-
-def forget(fingerprint: str | None = None) -> None:
-    """Drop the shards of one generation, or of all."""
-    with _lock:
-        for key in [key for key in _idle if fingerprint in (None, key[0])]:
-            del _idle[key]

@@ -10,14 +10,14 @@ import pyarrow as pa
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
-from distgssl.runtime.memory import Vector
+from distgssl.linalg.vectors import Vector
 from distgssl.runtime.rank import Rank
 from distgssl.store.snapshot import Snapshot
 from distgssl.store.spill import Spill, group_by
 
 
 @dataclass(frozen=True)
-class Warm:
+class WarmStart:
     """Columns of an earlier result, grouped by this graph's partitions. The nodes that it lacks come last."""
 
     spills: list[Spill]
@@ -29,7 +29,7 @@ class Warm:
     identity: str = "warm"
     """A start changes no answer, so any one may take up another's checkpoint."""
 
-    def serving(self, names: dict[str, str]) -> "Warm":
+    def serving(self, names: dict[str, str]) -> "WarmStart":
         """Offer those of some columns that exist, under new names."""
         return replace(self, columns={new: self.columns[old] for old, new in names.items() if old in self.columns})
 
@@ -76,9 +76,9 @@ def _match(
 
 def match(
     pieces: list[Callable[[], pa.Table]], names: list[str], snapshot: Snapshot, folder: Location, tasks: Tasks
-) -> Warm:
+) -> WarmStart:
     """Match pieces of an earlier result, each a table with ``node`` and the columns `names`."""
     columns = {name: f"c{j}" for j, name in enumerate(names)}
     matched = tasks.map("matching the earlier result", _match, pieces, columns, snapshot, folder)
     spills = [spill for spill, _ in matched]
-    return Warm(spills, [span for _, span in matched], columns, sum(spill.length("rows") for spill in spills))
+    return WarmStart(spills, [span for _, span in matched], columns, sum(spill.length("rows") for spill in spills))

@@ -4,37 +4,37 @@ import contextlib
 import dataclasses
 import hashlib
 import marshal
-import threading
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor
+from distgssl.base.types import Report
 from distgssl.base.version import __version__
-from distgssl.runtime import shard as shards
-from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints
+from distgssl.runtime.checkpoint import CheckpointFolder
 from distgssl.runtime.columns import Columns, Outputs, save
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.machine import release_freed
-from distgssl.runtime.plan import Needs, Plan
+from distgssl.runtime.needs import Needs
+from distgssl.runtime.plan import Plan
+from distgssl.runtime.process import memory
 from distgssl.runtime.rank import Rank
+from distgssl.runtime.shard import Shard
 from distgssl.store.snapshot import Snapshot
-
-Array = NDArray[Any]
 
 
 @dataclass(frozen=True)
 class Work:
-    """``program(rank, **arguments)``, which returns a report and `Outputs`."""
+    """A program that every rank runs. It takes the rank, and returns a report and `Outputs`."""
 
     snapshot: Snapshot
-    program: Callable[..., tuple[dict[str, Any], Outputs]]
-    arguments: dict[str, Any]
     needs: Needs
+    program: partial[tuple[Report, Outputs]]
 
     @property
     def identity(self) -> str:
@@ -43,7 +43,7 @@ class Work:
 
         def feed(value: Any) -> None:
             if dataclasses.is_dataclass(value) and not isinstance(value, type):
-                value = getattr(value, "identity", None) or vars(value)
+                value = getattr(value, "identity", None) or [type(value).__name__, vars(value)]
             if isinstance(value, np.ndarray):
                 digest.update(f"{value.dtype}{value.shape}".encode() + value.tobytes())
             elif isinstance(value, dict | list | tuple):
@@ -57,7 +57,7 @@ class Work:
             else:
                 digest.update(f"{value!r};".encode())
 
-        feed([__version__, self.snapshot.generation.fingerprint, self.program.__qualname__, self.arguments])
+        feed([__version__, self.snapshot.generation.fingerprint, self.program.func.__qualname__, self.program.keywords])
         return digest.hexdigest()[:32]
 
 
@@ -65,78 +65,58 @@ class Work:
 class Launch:
     """What the driver tells every rank."""
 
-    work: Work
+    snapshot: Snapshot
     plan: Plan
-    attempt: str
     checkpoints: CheckpointFolder
-    every: float
-    resume: dict[str, Any] | None
-    results: Location | None
+    attempt: str = ""
+    every: float = math.inf
+    resume: dict[str, Any] | None = None
+    """A checkpoint's index."""
+    results: Location | None = None
     """Where results go. None keeps them in memory."""
 
 
-_reserved: dict[str, int] = {}
-_turn = threading.Condition()
-
-
-def reserved_bytes() -> int:
-    """Return the memory that solves running in this process have planned on."""
-    with _turn:
-        return sum(_reserved.values())
-
-
-@contextlib.contextmanager
-def _reserving(job: str, size: int, monitor: Monitor) -> Iterator[None]:
-    """Announce a job's memory, once any earlier attempt of it has let go of its own."""
-    with _turn:
-        while job in _reserved:
-            monitor.check()
-            _turn.wait(0.1)
-        _reserved[job] = size
-    try:
-        yield
-    finally:
-        with _turn:
-            del _reserved[job]
-            _turn.notify_all()
-
-
-def _shard(launch: Launch, comm: Comm) -> shards.Shard:
+def _shard(launch: Launch, comm: Comm) -> Shard:
     """Reuse the blocks of an earlier job, if every rank still has its part of them and they fit the plan."""
-    share = launch.plan.shares[comm.rank]
-    fresh = shards.Shard(launch.work.snapshot, [each.parts for each in launch.plan.shares], comm.rank)
+    own = launch.plan.allotments[comm.rank]
+    fresh = Shard(launch.snapshot, [each.parts for each in launch.plan.allotments], comm.rank)
     fresh.born = launch.attempt
-    kept = shards.check_out(fresh.key)
-    allowance = share.allowances()[2]
+    kept, allowance = memory.check_out(fresh.key), own.allowances()[2]
     if kept and kept.account.used > allowance:
         kept = None
     state = kept and (kept.born, sorted(kept.kept))
     agreed = all(other == state for other in comm.gather(state))
-    shards.evict(max(0, allowance - max(share.blocks, kept.held if kept else 0)) // 2)
+    memory.evict(max(0, allowance - max(own.blocks, kept.held if kept else 0)) // 2)
     return kept if kept and agreed else fresh
 
 
-def run_rank(launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) -> tuple[dict[str, Any], Columns]:
-    """Run one rank's part. Every rank returns the same report, and its own partitions of the result."""
-    work, plan = launch.work, launch.plan
-    peak = plan.describe()["ranks"][comm.rank]["peak_memory"] - plan.shares[comm.rank].host.overhead
-    with _reserving(f"{launch.attempt.partition('.')[0]} {plan.shares[comm.rank].host.address}", peak, monitor):
+@contextlib.contextmanager
+def open_rank(launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) -> Iterator[Rank]:
+    """Reserve a rank's memory and load what it needs. Its blocks stay for later jobs, unless it fails."""
+    own = launch.plan.allotments[comm.rank]
+    with memory.solving(f"{launch.checkpoints.job} {own.host.address}", own.peak(), monitor):
         shard = _shard(launch, comm)
         release_freed()
-        with contextlib.closing(Rank(work.snapshot, plan, shard, comm, scratch.path, monitor)) as rank:
-            rank.checkpoints = Checkpoints(rank, launch.checkpoints, launch.every)
+        rank = Rank(launch.snapshot, launch.plan, shard, comm, scratch.path, monitor, launch.checkpoints, launch.every)
+        with contextlib.closing(rank):
             rank.prepare()
             rank.checkpoints.resume(launch.resume)
-            report, outputs = work.program(rank, **work.arguments)
-            folder = launch.results and launch.results / launch.attempt
-            parts = dict(zip(shard.parts, rank.answers(lambda i: save(outputs, i, folder), rank.index)))
-            halos = comm.gather((shard.extent - rank.share.nodes, comm.sent))
-            report = {**report, "passes": rank.passes, "convergence": rank.trace}
-            report["run"] = {
-                "resumed": rank.checkpoints.resumed,
-                "checkpoints": rank.checkpoints.count,
-                "halo": [halo for halo, _ in halos],
-                "bytes_sent": [sent for _, sent in halos],
-            }
-        shards.check_in(shard)
-    return report, Columns(parts)
+            yield rank
+        memory.check_in(shard)
+
+
+def run_rank(work: Work, launch: Launch, comm: Comm, scratch: Location, monitor: Monitor) -> tuple[Report, Columns]:
+    """Run one rank's part. Every rank returns the same report, and its own partitions of the result."""
+    with open_rank(launch, comm, scratch, monitor) as rank:
+        report, outputs = work.program(rank)
+        folder = launch.results and launch.results / launch.attempt
+        parts = dict(zip(rank.shard.parts, rank.answers(lambda i: save(outputs, i, folder), rank.index)))
+        halo, sent = zip(*comm.gather((rank.shard.extent - rank.allotment.nodes, comm.sent)))
+        run = {
+            "resumed": rank.checkpoints.resumed,
+            "checkpoints": rank.checkpoints.count,
+            "halo": halo,
+            "bytes_sent": sent,
+        }
+        effort = {"passes": rank.effort.passes, "convergence": rank.effort.trace}
+    return {**report, **effort, "run": {**run, "plan": launch.plan.describe(), "recoveries": 0}}, Columns(parts)

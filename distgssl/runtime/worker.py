@@ -2,35 +2,35 @@
 
 import contextlib
 import pickle
-import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import get_worker, secede
 
 from distgssl.base.location import Location
 from distgssl.base.monitor import Progress, active_monitor
 from distgssl.base.workspace import default_scratch
-from distgssl.runtime import peers, shard
-from distgssl.runtime.columns import Columns
+from distgssl.runtime import peers
 from distgssl.runtime.machine import machine_memory, memory_limit
-from distgssl.runtime.work import Launch, reserved_bytes, run_rank
-
-_running = 0
-_turn = threading.Condition()
+from distgssl.runtime.process import memory
+from distgssl.runtime.work import run_rank
 
 
-def describe(dask_worker: Any) -> dict[str, Any]:
+class Offer(NamedTuple):
+    """What a worker has: threads, and bytes."""
+
+    threads: int
+    limit: int | None
+    """Dask's."""
+    most: int
+    free: int
+    reserved: int
+
+
+def describe(dask_worker: Any) -> Offer:
     """Make a worker ready for ranks, and say what it has."""
-    peers.install(dask_worker)
-    return {
-        "threads": dask_worker.state.nthreads,
-        "limit": dask_worker.memory_manager.memory_limit,
-        "free": machine_memory() + shard.idle_bytes(),
-        "most": memory_limit(),
-        "reserved": reserved_bytes(),
-    }
+    return Offer(*peers.install(dask_worker), memory_limit(), machine_memory() + memory.idle, memory.reserved)
 
 
 def unseen(files: list[Location]) -> list[str]:
@@ -48,28 +48,20 @@ def run_task(
     item: bytes, function: Callable[..., Any], shared: tuple[Any, ...], concurrency: int, cache_limit: int
 ) -> Any:
     """Run a one-pass task, when fewer than `concurrency` are running."""
-    global _running
-    watcher = peers.TaskMonitor(get_worker())
-    with _turn:
-        _turn.wait_for(lambda: _running < concurrency)
-        _running += 1
-    token = active_monitor.set(watcher)
+    token = active_monitor.set(peers.TaskMonitor(get_worker()))
     try:
-        shard.evict(cache_limit)
-        # Pickled, because Dask would walk a nested answer and turn its lists into tuples.
-        return pickle.dumps(function(pickle.loads(item), *shared), 5)
+        with memory.running_task(concurrency):
+            memory.evict(cache_limit)
+            # Pickled, because Dask would walk a nested answer and turn its lists into tuples.
+            return pickle.dumps(function(pickle.loads(item), *shared), 5)
     finally:
         active_monitor.reset(token)
-        with _turn:
-            _running -= 1
-            _turn.notify_all()
 
 
 def run_worker_rank(packed: bytes, scratch: Location | None, topic: str) -> bytes:
     """Run a rank, outside the worker's thread pool so that other jobs' tasks and ranks can start."""
-    worker, launch = get_worker(), pickle.loads(packed)
-    assert isinstance(launch, Launch)
-    addresses = [share.host.address for share in launch.plan.shares]
+    worker, (work, launch) = get_worker(), pickle.loads(packed)
+    addresses = [each.host.address for each in launch.plan.allotments]
     last = [0.0]
 
     def publish(progress: Progress) -> None:
@@ -81,5 +73,4 @@ def run_worker_rank(packed: bytes, scratch: Location | None, topic: str) -> byte
     secede()
     scratch = scratch or default_scratch()
     with contextlib.closing(peers.Peers(worker, launch.attempt, addresses, scratch, watcher)) as comm:
-        outcome: tuple[dict[str, Any], Columns] = run_rank(launch, comm, scratch, watcher)
-    return pickle.dumps(outcome)
+        return pickle.dumps(run_rank(work, launch, comm, scratch, watcher))

@@ -13,12 +13,11 @@ from typing import Any, NamedTuple
 import google_crc32c
 import numpy as np
 from isal.isal_zlib import crc32
-from numpy.typing import NDArray
 
 from distgssl.base.errors import DistgsslError, StoreError
 from distgssl.base.location import Location
+from distgssl.base.types import Array
 
-Array = NDArray[Any]
 CHUNK_BYTES = 1 << 24
 """Part of the store format: readers derive an array's chunks from it."""
 GROUP = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'

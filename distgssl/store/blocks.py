@@ -1,27 +1,25 @@
 """The last stages of ingest: cut the nodes into partitions, send each edge to its two, and sort them."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.kernels.shuffle import COLUMN_BITS, DECLARED, compress, count_bins, radix_sort, scatter
 from distgssl.store.arrays import Stored, write_array
 from distgssl.store.generations import Draft
 from distgssl.store.manifest import SIDES, Generation, Partition
-from distgssl.store.numbering import Numbering, share
+from distgssl.store.numbering import Numbering, rows_per_task
 from distgssl.store.parse import Chunk, in_groups
 from distgssl.store.snapshot import Block, index_type
 from distgssl.store.spill import Spill, discard, group_by
 
-Array = NDArray[Any]
 NODE_COST = 16
 """A node costs a solve about as much as this many entries."""
 LEAST_COST, MOST_COST = 1 << 20, 1 << 22
@@ -60,7 +58,7 @@ def _cut(chunks: list[Chunk], numbering: Numbering, partitions: int | None, task
     nodes = numbering.count
     shift = max(0, (nodes - 1).bit_length() - (14 if nodes < 1 << 22 else 18))
     edges = [chunk for chunk in chunks if "target" in chunk.spill]
-    groups = in_groups(edges, share(sum(chunk.rows for chunk in edges), tasks))
+    groups = in_groups(edges, rows_per_task(sum(chunk.rows for chunk in edges), tasks))
     cost = NODE_COST * np.diff(np.minimum(np.arange((nodes >> shift) + 2) << shift, nodes))
     for counts in tasks.stream("counting edges", _histogram, groups, numbering, shift):
         cost += counts

@@ -1,21 +1,19 @@
 """Changed links, read into memory and reduced to one final weight for each."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.tasks import Allowance, Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.source import Rejects, Source
 from distgssl.store.manifest import Generation
 from distgssl.store.parse import check_rows
 
-Array = NDArray[Any]
 BATCH_BYTES = 1 << 22
 ROW_BYTES = 200
 """Memory for one changed link on its way through numbering and sorting."""

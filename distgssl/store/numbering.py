@@ -6,22 +6,20 @@ that is sorted in buckets, so that it never has to fit in memory. Both give the 
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.kernels.names import locate
 from distgssl.kernels.numbering import Subset
 from distgssl.store.parse import Chunk, in_groups, narrow, spread_sample
 from distgssl.store.spill import Spill, discard, group_by
 
-Array = NDArray[Any]
 SIGN = np.uint64(1 << 63)
 KEY_BYTES = 64
 """Offsets, codes and hash table that go with each key of a bucket."""
@@ -204,7 +202,7 @@ def number_nodes(chunks: list[Chunk], folder: Location, tasks: Tasks) -> tuple[N
     span = max(chunk.high for chunk in chunks) - low + 1
     if not textual and span <= min(tasks.memory // 2, 256 * rows + (1 << 20)):
         subset = Subset(span)
-        for bitmap in tasks.stream("finding nodes", _mark, in_groups(chunks, share(rows, tasks)), low, span):
+        for bitmap in tasks.stream("finding nodes", _mark, in_groups(chunks, rows_per_task(rows, tasks)), low, span):
             subset.bitmap |= bitmap
         gaps = Spill.write(folder, bitmap=subset.bitmap) if len(subset) < span else None
         return RangeNumbering(len(subset), low, gaps), chunks
@@ -215,7 +213,7 @@ def number_nodes(chunks: list[Chunk], folder: Location, tasks: Tasks) -> tuple[N
     return numbering, renumbered
 
 
-def share(rows: int, tasks: Tasks) -> int:
+def rows_per_task(rows: int, tasks: Tasks) -> int:
     """Return the rows that one task takes of a cheap pass: a few tasks for each slot, but none tiny."""
     return max(1 << 20, rows // (4 * tasks.slots))
 

@@ -5,17 +5,16 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.monitor import monitor
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.source import SAMPLES, Batch, Piece, Rejects, Source
 from distgssl.store.spill import Spill
 
-Array = NDArray[Any]
 SAMPLE_IDS = 64
 
 

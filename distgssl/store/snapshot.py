@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import StoreError
 from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.kernels.numbering import Subset
 from distgssl.kernels.shuffle import patch_rows, shrink
@@ -20,7 +20,6 @@ from distgssl.store.arrays import read_array
 from distgssl.store.generations import numbers, read_generation
 from distgssl.store.manifest import Generation
 
-Array = NDArray[Any]
 DECIMAL = "^(0|-?[1-9][0-9]{0,18})$"
 
 

@@ -5,17 +5,15 @@ import secrets
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from distgssl.base.errors import DistgsslError
 from distgssl.base.location import Location, remove_files
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 
-Array = NDArray[Any]
 _allowances: dict[str, int] = {}
 _lock = threading.Lock()
 

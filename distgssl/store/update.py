@@ -6,15 +6,14 @@ partitions at the end, and a node that is gone keeps its stored row, marked as r
 
 import copy
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.kernels.shuffle import COLUMN_BITS
 from distgssl.kernels.sparse import diagonal
@@ -24,7 +23,6 @@ from distgssl.store.generations import Draft
 from distgssl.store.manifest import SIDES, Generation, Partition
 from distgssl.store.snapshot import Block, Snapshot, patched
 
-Array = NDArray[Any]
 PATCH_SHARE = 0.1
 """A patch that outgrows this share of its block is folded into it."""
 APPENDED_ROWS = LEAST_COST // NODE_COST

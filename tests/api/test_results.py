@@ -9,7 +9,7 @@ from sklearn.base import clone
 
 import distgssl as dg
 from distgssl.api.evaluate import _training
-from distgssl.methods.seeds import Known
+from distgssl.methods.seeds import Seeds
 from tests import oracles
 
 ODD = ["=1+1", "@x", "-5", "+a", 'q"x', "a,b", "a\tb", " pad ", "<b>", "007", "é"]
@@ -110,7 +110,7 @@ def test_evaluate_scores_what_classify_gives():
     for row, options in ((3, {"alpha": 0.9}), (5, {"method": "lgamma"}), (7, {"method": "auto"})):
         trials = []
         for repeat in range(3):
-            chosen = _training(Known.of(np.arange(130), truth, 3), 30, repeat + 1)
+            chosen = _training(Seeds.of(np.arange(130), truth, 3), 30, repeat + 1)
             found = (
                 dg.classify(w, {int(i): labels[i] for i in np.flatnonzero(chosen)}, **options)
                 .to_pandas()["label"]

@@ -172,6 +172,6 @@ def test_a_reader_may_stop_early(crawl):
 def test_help_loads_no_numerical_library():
     script = (
         "import sys\nfrom distgssl.cli.arguments import build_parser\nimport "
-        "distgssl.cli.main\nbuild_parser().format_help()\nprint('numpy' in sys.modules)"
+        "distgssl.cli.main\nbuild_parser(['classify']).format_help()\nprint('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"

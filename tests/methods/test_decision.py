@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import connected_components
 
 import distgssl as dg
-from distgssl.methods import search
-from distgssl.methods.classify import METHODS
+from distgssl.graph import search
+from distgssl.methods.catalog import METHODS
 from tests import oracles
 from tests.oracles import labels_of
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import distgssl as dg
 from distgssl.linalg import augmented, rational
 from distgssl.linalg.chebyshev import Power
-from distgssl.methods import layers
+from distgssl.methods.lgamma import fractions as layers
 from tests import oracles
 from tests.oracles import labels_of, scores_of
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import adjusted_rand_score
 
 import distgssl as dg
-from distgssl.api import cluster as clustering
+from distgssl.points import kmeans as clustering
 from tests import oracles
 
 

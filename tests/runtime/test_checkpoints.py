@@ -96,7 +96,7 @@ def test_abandoned_checkpoints_go(graph, tmp_path, interrupt, monkeypatch):
 @pytest.mark.parametrize("name", JOBS)
 def test_narrow_batches_on_disk_give_identical_results(graph, tmp_path, monkeypatch, name):
     expected = JOBS[name](graph).to_arrow()
-    monkeypatch.setattr(plan.Share, "allowances", lambda *_: (0, 0, 0))
+    monkeypatch.setattr(plan.Allotment, "allowances", lambda *_: (0, 0, 0))
     monkeypatch.setattr(plan, "WIDTHS", (2, 1))
     assert JOBS[name](graph, scratch=tmp_path).to_arrow().equals(expected)
     assert not list(tmp_path.iterdir())

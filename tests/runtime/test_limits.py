@@ -17,7 +17,7 @@ import pytest
 import distgssl as dg
 from distgssl.base.monitor import Monitor, active_monitor
 from distgssl.base.sizes import parse_size
-from distgssl.methods import search
+from distgssl.graph import search
 from distgssl.runtime import machine
 from tests import oracles
 from tests.clusters import LOOPBACK, Cluster, started, until

@@ -3,14 +3,13 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from distgssl.base.types import Array
 from distgssl.kernels import search
-from distgssl.runtime.matrix import Matrix, share
-from distgssl.runtime.memory import Parted, Vector
+from distgssl.linalg.vectors import Vector, isin
+from distgssl.runtime.matrix import Matrix, gather
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 LINK_BYTES = 64
 """Memory for one link, with its share of the nodes, while the last part of a search is gathered."""
 FIRST_HOPS, MOST_PASSES = 8, 500
@@ -23,19 +22,19 @@ def _sides(rank: Rank) -> list[Any]:
     return [Matrix(rank, side).blocks for side in ("out", "in")[: 1 + rank.graph.directed]]
 
 
-def components(rank: Rank) -> Parted:
+def components(rank: Rank) -> Vector:
     """Return the least node of each node's component, ignoring direction."""
 
-    def make() -> Parted:
+    def make() -> Vector:
         sides = _sides(rank)[: 1 if rank.comm.size == 1 else 2]
-        labels, parent = rank.shared(1, np.int64), rank.shared(1, np.int64, slot=1).rows.ravel()
+        labels, parent = rank.gathered(1, np.int64), rank.gathered(1, np.int64, slot=1).rows.ravel()
         for start in range(0, len(parent), 1 << 20):
             parent[start : start + (1 << 20)] = np.arange(start, min(len(parent), start + (1 << 20)))
         for blocks in sides:
             for i in range(rank.count):
                 rank.monitor.update("finding components", i / rank.count)
                 search.unite(*blocks[i][:2], rank.first[i], parent)
-        rank.each(lambda out, span: np.copyto(out[:, 0], np.arange(span.start, span.stop)), labels, rank.span)
+        rank.each(np.copyto, labels, rank.numbers)
         # Each rank has joined what its own links join. Least labels then cross between ranks until none falls.
         while True:
             labels.exchange()
@@ -68,8 +67,7 @@ def large_components(rank: Rank, least: int) -> Array:
 def joined_to(rank: Rank, nodes: Array) -> Vector:
     """Return whether a path, in any direction, joins each node to one of `nodes`."""
     labels = components(rank)
-    wanted = np.unique(rank.rows(labels, nodes))
-    return rank.map(lambda labels: np.isin(labels, wanted), labels)
+    return isin(labels, np.unique(rank.rows(labels, nodes)))
 
 
 def fill_from_nearest(rank: Rank, keys: Vector) -> None:
@@ -90,14 +88,14 @@ def fill_from_nearest(rank: Rank, keys: Vector) -> None:
     left, gains = rank.sum(open_links, keys, *sides), [np.inf]
     while left:
         rank.monitor.update("labelling distant nodes", 0, f"{left:,} links to go")
-        shared = share(rank, keys, 1, np.int64).rows.ravel()
+        keyed = gather(rank, keys, np.int64).rows.ravel()
         crawling = len(gains) > FIRST_HOPS and gains[-1] < min(left / MOST_PASSES, 2 * gains[-FIRST_HOPS])
         if crawling or (left <= room and gains[-1] < left / 4):
-            return _finish(rank, keys, shared, sides, left, left <= room)
+            return _finish(rank, keys, keyed, sides, left, left <= room)
 
-        def advance(first: int, keys: Array, *blocks: Any, shared: Array = shared) -> int:
+        def advance(first: int, keys: Array, *blocks: Any, keyed: Array = keyed) -> int:
             for block in blocks:
-                search.greatest_neighbour(block[0], block[1], shared, first, keys.ravel())
+                search.greatest_neighbour(block[0], block[1], keyed, first, keys.ravel())
             return open_links(keys, *blocks)
 
         gains.append(left - (left := rank.sum(advance, rank.first, keys, *sides)))
@@ -105,16 +103,16 @@ def fill_from_nearest(rank: Rank, keys: Vector) -> None:
             return
 
 
-def _finish(rank: Rank, keys: Vector, shared: Array, sides: list[Any], links: int, in_memory: bool) -> None:
+def _finish(rank: Rank, keys: Vector, keyed: Array, sides: list[Any], links: int, in_memory: bool) -> None:
     """Take one hop, then search the graph of the nodes that were unset, which every rank gathers."""
 
     def unset_rows(first: int, span: range, *blocks: Any) -> Array:
         linked = np.any([block[0][1:] > block[0][:-1] for block in blocks], axis=0)
-        return np.flatnonzero((shared[first : first + len(span)] == 0) & linked)
+        return np.flatnonzero((keyed[first : first + len(span)] == 0) & linked)
 
     # The unset nodes are numbered in order, and each learns its neighbours' numbers from a gathered vector.
     counts = rank.collect(lambda *pieces: len(unset_rows(*pieces)), rank.first, rank.span, *sides)
-    firsts, numbers = np.cumsum([0, *counts]).tolist(), rank.shared(1, np.int64, slot=1)
+    firsts, numbers = np.cumsum([0, *counts]).tolist(), rank.gathered(1, np.int64, slot=1)
 
     def number(i: int, out: Array, *pieces: Any) -> None:
         p = rank.shard.parts[i]
@@ -127,10 +125,10 @@ def _finish(rank: Rank, keys: Vector, shared: Array, sides: list[Any], links: in
         blocks, own = [side[i] for side in sides], keys[i].ravel()
         rows, pairs = unset_rows(rank.first[i], rank.span[i], *blocks), []
         for starts, index, _ in blocks:
-            search.greatest_neighbour(starts, index, shared, rank.first[i], own)
+            search.greatest_neighbour(starts, index, keyed, rank.first[i], own)
             begins, lengths = starts[rows].astype(np.int64), (starts[rows + 1] - starts[rows]).astype(np.int64)
             columns = index[np.repeat(begins - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
-            both = shared[columns] == 0
+            both = keyed[columns] == 0
             pairs.append([np.repeat(np.arange(len(rows)), lengths)[both], numbers.rows[columns[both], 0]])
         sources, targets = np.concatenate(pairs, axis=1)
         return own[rows], np.bincount(sources, minlength=len(rows)), targets[np.argsort(sources, kind="stable")]

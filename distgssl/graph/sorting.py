@@ -4,12 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.runtime.memory import Parted
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Vector
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 Key = tuple[float, int]
 """A place in the order: a score and a node. Higher scores come first, and then lower numbers."""
 SAMPLES_PER_BUCKET = 64
@@ -31,7 +30,7 @@ def _descending(scores: Array) -> Array:
     return order
 
 
-def ranked(rank: Rank, score: Parted, inside: Parted, payloads: list[Parted]) -> Iterator[tuple[Array, Array, Array]]:
+def ranked(rank: Rank, score: Vector, inside: Vector, payloads: list[Vector]) -> Iterator[tuple[Array, Array, Array]]:
     """Yield the nodes that are `inside`, their scores and their rows of `payloads`, in order, on every rank.
 
     A sample gives the bounds of buckets that fit in memory, and each bucket is gathered and sorted in turn.

@@ -6,7 +6,7 @@ import numpy as np
 
 from distgssl.base.errors import InputError
 from distgssl.linalg.chebyshev import RoughInverse
-from distgssl.methods.laplacian import Laplacian
+from distgssl.methods.lgamma.laplacian import Laplacian
 from distgssl.methods.seeds import batch_width
 
 LONG_SECONDS, HOPELESS_SECONDS = 120, 6 * 3600
@@ -36,7 +36,7 @@ def fewest_passes(
 
 
 def check_cost(
-    laplacian: Laplacian, passes: float, classes: int, gamma: float, mu: float, patient: bool, announce: bool
+    laplacian: Laplacian, passes: float, classes: int, gamma: float, mu: float, insists: bool, announce: bool
 ) -> int:
     """Time one pass, refuse a hopeless run and perhaps announce a long one. Returns the passes for all classes."""
     rank, width = laplacian.rank, batch_width(laplacian.rank, classes)
@@ -50,7 +50,7 @@ def check_cost(
         seconds.append(time.perf_counter() - started)
     total = passes * max(rank.comm.gather(min(seconds)))
     cost = f"gamma = {gamma:g} with mu = {mu:g} should take about {passes:,.0f} passes, or {total / 60:,.0f} minutes"
-    if total > HOPELESS_SECONDS and not patient:
+    if total > HOPELESS_SECONDS and not insists:
         raise InputError(
             f"{cost}. Cheaper are --gamma 2, --gamma 1, --laplacian 'normalized' and a larger --mu; to run it "
             "anyway, pass --max-iter"

@@ -3,19 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from distgssl.linalg.cg import ratio
-from distgssl.methods.laplacian import EXACT_NODES, Laplacian
-from distgssl.methods.ranking import ranked, running_sums, up_to
-from distgssl.methods.recipe import Recipe
-from distgssl.methods.search import components
-from distgssl.methods.seeds import Known, batch_width, one_hot, random_signs
+from distgssl.base.types import Array, Report
+from distgssl.graph.search import components
+from distgssl.graph.sorting import ranked, running_sums, up_to
+from distgssl.linalg.vectors import Vector, ratio
+from distgssl.methods.lgamma.laplacian import EXACT_NODES, Laplacian
+from distgssl.methods.seeds import Seeds, batch_width, one_hot, random_signs
 from distgssl.runtime.columns import Outputs
-from distgssl.runtime.memory import Computed, Parted
 from distgssl.runtime.rank import Rank
 
-Array = NDArray[Any]
 MASS = 0.7
 LEAST_HOPS, MOST_HOPS = 2, 12
 LONE_HOPS = 4
@@ -30,9 +27,7 @@ def _hops(laplacian: Laplacian, seeds: Array) -> int:
     rank, sources = laplacian.rank, seeds[:: -(-len(seeds) // SOURCES)]
     width, most = batch_width(rank, len(sources)), LEAST_HOPS
     for first in range(0, len(sources), width):
-        reached = rank.map(
-            np.asarray, one_hot(rank, Known.of(sources, np.arange(len(sources)), len(sources)), first, width)
-        )
+        reached = rank.store(one_hot(rank, Seeds.of(sources, np.arange(len(sources)), len(sources)), first, width))
         hops = 0
         while hops < MOST_HOPS and not rank.rows(reached, seeds)[:, : len(sources) - first].all():
             laplacian.matrix.times(reached, out=reached, add=True)
@@ -42,21 +37,21 @@ def _hops(laplacian: Laplacian, seeds: Array) -> int:
     return most
 
 
-def _likely_set(laplacian: Laplacian, seeds: Array, hops: int) -> tuple[Parted, int]:
+def _likely_set(laplacian: Laplacian, seeds: Array, hops: int) -> tuple[Vector, int]:
     """Walk from the seeds, and take the most probable nodes while their mass stays below `MASS`."""
     rank = laplacian.rank
-    mass = rank.map(np.asarray, one_hot(rank, Known.of(seeds), 0, 1, 1 / len(seeds)))
-    outward = rank.map(lambda d: ratio(np.ones(1), d), laplacian.degree)
+    mass = rank.store(one_hot(rank, Seeds.of(seeds), 0, 1) / len(seeds))
+    outward = rank.store(ratio(1.0, laplacian.degree))
     for _ in range(hops):
         laplacian.matrix.times(mass, right=outward, out=mass)
     size, carried, key = 0, 0.0, (np.inf, -1)
-    for nodes, scores, rows in ranked(rank, mass, Computed(lambda i: mass[i] > 0), [mass]):
+    for nodes, scores, rows in ranked(rank, mass, mass > 0, [mass]):
         sums = running_sums(rows, carried)[:, 0]
         count = max(int(np.searchsorted(sums, MASS)), size == 0)
         size, carried, key = size + count, sums[-1], (scores[count - 1], nodes[count - 1]) if count else key
         if count < len(nodes):
             break
-    return Computed(lambda i: 1.0 * up_to(mass[i], rank.span[i], key)[:, None]), size
+    return Vector(lambda i: 1.0 * up_to(mass[i], rank.span[i], key)[:, None]), size
 
 
 def _estimate_class(laplacian: Laplacian, seeds: Array, gammas: Array) -> dict[str, Any] | None:
@@ -73,7 +68,7 @@ def _estimate_class(laplacian: Laplacian, seeds: Array, gammas: Array) -> dict[s
     cut, volumes = laplacian.forms(member, gammas, 1e-3)[0], []
     for first in range(0, PROBES, rank.width):  # the mean of zᵀL^γz over signs z on the set is its volume
         signs = random_signs(rank, first, rank.width)
-        volumes += list(laplacian.forms(Computed(lambda i: signs[i] * member[i]), gammas, 1e-3))
+        volumes += list(laplacian.forms(signs * member, gammas, 1e-3))
     conductance = cut / np.mean(volumes, axis=0)
     return {
         "gamma": float(gammas[conductance.argmin()]),
@@ -84,31 +79,31 @@ def _estimate_class(laplacian: Laplacian, seeds: Array, gammas: Array) -> dict[s
 
 
 def estimate_gamma(
-    rank: Rank, known: Known, gammas: Array, laplacian: Laplacian | None = None
-) -> tuple[dict[str, Any], Outputs]:
+    rank: Rank, seeds: Seeds, gammas: Array, laplacian: Laplacian | None = None
+) -> tuple[Report, Outputs]:
     """Estimate γ for each class, and for all together by the geometric mean of their conductances."""
     laplacian = laplacian or Laplacian(rank)
     laplacian.check_range(gammas.max())
     classes = []
-    for code in range(known.classes):
-        rank.monitor.update("estimating gamma", code / known.classes)
+    for code in range(seeds.classes):
+        rank.monitor.update("estimating gamma", code / seeds.classes)
         with rank.checkpoints.paused():
-            classes.append(_estimate_class(laplacian, known.nodes[known.codes == code], gammas))
+            classes.append(_estimate_class(laplacian, seeds.nodes[seeds.codes == code], gammas))
     curves = [np.log(np.maximum(each["conductance"], 1e-300)) for each in classes if each] or [np.zeros(len(gammas))]
     return {"gamma": float(gammas[np.mean(curves, axis=0).argmin()]), "gammas": gammas.tolist(), "classes": classes}, {}
 
 
-def choose_gamma(laplacian: Laplacian, known: Known, recipe: Recipe) -> tuple[float, dict[str, Any]]:
-    """Return the recipe's γ or an estimate, with what to report of it.
+def choose_gamma(laplacian: Laplacian, seeds: Seeds, gamma: float | str) -> tuple[float, Report]:
+    """Return the γ that was given or an estimate, with what to report of it.
 
     The estimate tends to the largest γ offered, where accuracy collapses on graphs with hubs. So small graphs
     choose up to 3, and large ones between the two powers that are cheap.
     """
-    if recipe.gamma != "auto":
-        return float(recipe.gamma), {}
+    if gamma != "auto":
+        return float(gamma), {}
     rank = laplacian.rank
     small, even = rank.nodes <= EXACT_NODES, Laplacian(rank) if laplacian.normalized else laplacian
     most = 3 if even.top <= 10 * even.mean_degree else 2
     gammas = np.arange(5, 5 * most + 1) / 5 if small else np.array([1.0, 2.0])
-    estimate = rank.checkpoints.remember("gamma", lambda: estimate_gamma(rank, known, gammas, even)[0])
+    estimate = rank.remember("gamma", lambda: estimate_gamma(rank, seeds, gammas, even)[0])
     return estimate["gamma"], {"gamma_estimate": estimate}

@@ -1,12 +1,11 @@
 """A synthetic crawl with planted classes. Any range of it can be made on its own, in bounded memory."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-Array = NDArray[Any]
+from distgssl.base.types import Array
+
 U = np.uint64
 SEGMENT = 1 << 16
 """Hosts never cross a multiple of this, so a segment's hosts follow from its number alone."""

@@ -4,19 +4,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
 from distgssl.base.errors import InputError
+from distgssl.base.types import Array
 from distgssl.kernels import dense
-from distgssl.linalg.cg import ratio
 from distgssl.linalg.chebyshev import Power
 from distgssl.linalg.lanczos import power_forms
-from distgssl.methods.seeds import Known, one_hot, random_signs
+from distgssl.linalg.vectors import Vector, ratio, where
+from distgssl.methods.seeds import Seeds, one_hot, random_signs
 from distgssl.runtime.matrix import Matrix
-from distgssl.runtime.memory import Parted, Vector
 from distgssl.runtime.rank import Rank, within
 
-Array = NDArray[Any]
 EXACT_NODES = 5000
 """Up to here D_γ is computed node by node."""
 PROBES = 128
@@ -29,7 +27,7 @@ class Laplacian:
     def __init__(self, rank: Rank, normalized: bool = False) -> None:
         self.rank, self.matrix, self.normalized = rank, Matrix(rank, "links"), normalized
         self.degree = self.matrix.row_sums()
-        self._unit = rank.map(lambda d: np.where(d > 0, d, 1) ** -0.5, self.degree) if normalized else None
+        self._unit = rank.store(where(self.degree > 0, self.degree, 1) ** -0.5) if normalized else None
         self._spares: dict[int, list[Vector]] = {}
         linked, total = rank.sum(lambda d: (np.count_nonzero(d), d.sum()), self.degree)
         self.mean_degree = total / linked if linked else 1.0
@@ -39,11 +37,8 @@ class Laplacian:
         """A bound on the spectrum: the most that a node's degree and its neighbours' mean degree add up to."""
         if self.normalized:
             return 2.0
-        around = self.matrix.times(self.rank.map(lambda d: d / self.mean_degree, self.degree))
-        bound = self.rank.max(
-            lambda d, around: (d + ratio(around, d) * self.mean_degree).max(initial=0), self.degree, around
-        )
-        return float(bound) or 1.0
+        d, mean = self.degree, self.mean_degree
+        return float(self.rank.max(lambda x: x.max(initial=0), d + ratio(self.matrix.times(d / mean), d) * mean)) or 1.0
 
     def check_range(self, gamma: float) -> None:
         """Refuse a power whose entries or their squares floating point cannot hold."""
@@ -77,27 +72,25 @@ class Laplacian:
         """Write p(L)x to `out`, which is not x."""
         power.apply(self.step, x, out, lambda: self.spare(x.columns))
 
-    def forms(self, x: Parted, gammas: Any, tol: float = FORM_TOL) -> Array:
+    def forms(self, x: Vector, gammas: Any, tol: float = FORM_TOL) -> Array:
         """Return xᵀL^γx for each column and power."""
         return power_forms(self.rank, self.operator, x, np.array(gammas, np.float64), tol)
 
-    def diagonal(self, gamma: float, how: str = "auto") -> tuple[Parted, str]:
+    def diagonal(self, gamma: float, how: str = "auto") -> tuple[Vector, str]:
         """Return D_γ, and a word for how it was obtained. It is zero on isolated nodes."""
         rank, d = self.rank, self.degree
         if gamma in (1, 2):
             kind = "exact"
         elif how == "exact" or (how == "auto" and rank.nodes <= EXACT_NODES):
-            return rank.keep_vector(
-                f"D {gamma}", lambda: rank.checkpoints.remember("D", lambda: self._by_node(gamma))
-            ), "exact"
+            return rank.keep_vector(f"D {gamma}", lambda: rank.remember("D", lambda: self._by_node(gamma))), "exact"
         elif gamma > 2:
-            return rank.checkpoints.remember("D", lambda: self._sketch(gamma)), "sketch"
+            return rank.remember("D", lambda: self._sketch(gamma)), "sketch"
         else:
             kind = "moments"
         if gamma <= 1:
-            return rank.map(lambda d: d**gamma, d), kind
+            return rank.store(d**gamma), kind
         # Between the first two moments, d and d² + Σw², which it equals at γ = 1 and γ = 2.
-        return rank.map(lambda d, s: d ** (2 - gamma) * (d * d + s) ** (gamma - 1), d, self.matrix.row_sums(2)), kind
+        return rank.store(d ** (2 - gamma) * (d * d + self.matrix.row_sums(2)) ** (gamma - 1)), kind
 
     def _by_node(self, gamma: float) -> Vector:
         rank, out = self.rank, self.rank.vector()
@@ -105,7 +98,7 @@ class Laplacian:
             rank.monitor.update("the diagonal of L^gamma", first / rank.nodes)
             nodes = np.arange(first, min(first + rank.width, rank.nodes))
             with rank.checkpoints.paused():
-                forms = self.forms(one_hot(rank, Known.of(nodes, nodes - first, rank.width), 0, rank.width), [gamma])
+                forms = self.forms(one_hot(rank, Seeds.of(nodes, nodes - first, rank.width), 0, rank.width), [gamma])
 
             def write(span: range, out: Array, nodes: Array = nodes, forms: Array = forms) -> None:
                 out[nodes[within(nodes, span)] - span.start] = forms[within(nodes, span)]
@@ -130,11 +123,11 @@ class Laplacian:
             for a, b, g in zip(z.T, near.T, sample.T):  # one probe at a time, whatever the batch
                 sums += np.stack([a * b, b * b, g * a, g * b, g * g], axis=1)
 
-        for s in rank.checkpoints.loop("sketch", lambda: {"sums": rank.vector(5)}):
+        for s in rank.loop("sketch", lambda: {"sums": rank.vector(5)}):
             if s.step * rank.width >= PROBES:
                 break
             rank.monitor.update("the diagonal of L^gamma", s.step * rank.width / PROBES)
-            z = rank.map(np.asarray, random_signs(rank, s.step * rank.width, rank.width))
+            z = rank.store(random_signs(rank, s.step * rank.width, rank.width))
             sample = rank.vector(rank.width)
             self.power(power, z, sample)
             rank.each(add, s.sums, z, self.matrix.times(z), sample)

@@ -1,0 +1,254 @@
+"""The methods of `classify`. Each is one dataclass: its options, its needs and its model.
+
+A model's code is imported only when it is built, so that ``--help`` can read this file at once.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from distgssl.base.errors import InputError
+from distgssl.base.options import Choice, Number, Option, Options, Whole, option
+from distgssl.base.wording import flag
+from distgssl.runtime.needs import Needs
+
+if TYPE_CHECKING:
+    from distgssl.methods.labelling import Model
+    from distgssl.methods.seeds import Seeds
+    from distgssl.methods.stationary import Teleport
+    from distgssl.runtime.rank import Rank
+    from distgssl.runtime.warm import WarmStart
+
+ALPHA = Number(0, 1), "how far labels spread, in f = (1 − α)(I − αΘ)⁻¹y"
+BALANCE = Choice("tempered", "none", "mass", "counts"), "how each class's total score is set"
+DAMPING = Number(0, 1), "the probability of following a link"
+GAMMA = Number(0, 10, "]")
+MAX_ITER = Whole(), "fail, with exit code 3, after this many iterations"
+PRECONDITIONER = Choice("block-jacobi", "jacobi"), "(block-jacobi where the store's blocks hold most edges)"
+TOL = Number(0, 1), "the bound on each class's true relative residual"
+
+
+@dataclass(frozen=True)
+class Method(Options):
+    """What every method has."""
+
+    name: ClassVar[str]
+    tol: float = option(1e-7, *TOL)
+    max_iter: int = option(10_000, *MAX_ITER)
+
+    @property
+    def learns(self) -> bool:
+        """Whether its model depends on the labels, so that `evaluate` must build one for each set."""
+        return False
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        """Say what it asks of the planner, for so many sets of labels at once."""
+        raise NotImplementedError
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+        """Build it on a graph."""
+        raise NotImplementedError
+
+    def teleport(self, damping: float, start: "WarmStart | None") -> "Teleport":
+        """Say how to find π. Its bound in L1 is a cautious one, so the solve's own tolerance suffices."""
+        from distgssl.methods.stationary import Teleport
+
+        return Teleport(damping, max(min(self.tol, 1e-4), 1e-14 / (1 - damping)), self.max_iter, start)
+
+
+@dataclass(frozen=True)
+class Walk(Method):
+    """Theorem 3.3 of Zhou, Huang and Schölkopf, for the Θ of the same name in `walks`."""
+
+    alpha: float = option(0.9, *ALPHA)
+    balance: str = option("tempered", *BALANCE)
+    preconditioner: str | None = option(None, *PRECONDITIONER)
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        cold, finds_pi = 32 if self.alpha > 0.9995 else 16, hasattr(self, "damping")
+        return Needs(seeds.classes * sets, hot=20, cold=cold, per_node=96, per_entry=12, finds_pi=finds_pi)
+
+    def theta(self, rank: "Rank", teleport: "Teleport") -> Any:
+        """Return its Θ."""
+        from distgssl.methods import walks
+
+        return getattr(walks, self.name.replace("-", "_"))(rank, teleport)
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+        from distgssl.methods.theta import Regularised
+
+        theta = self.theta(rank, self.teleport(getattr(self, "damping", 0.85), start))
+        return Regularised(theta, self.alpha, self.preconditioner, self.tol, self.max_iter, self.balance, start)
+
+
+@dataclass(frozen=True)
+class Flow(Walk):
+    """Links in both directions, weighted by the PageRank that flows over them."""
+
+    name = "flow"
+    damping: float = option(0.85, *DAMPING)
+
+
+@dataclass(frozen=True)
+class Directed(Flow):
+    """The paper's teleporting walk. Its scores are so near √π that the class with more mass would win everywhere."""
+
+    name = "directed"
+    alpha: float = option(0.99, *ALPHA)
+    balance: str = option("mass", *BALANCE)
+
+
+class Degree(Walk):
+    """The paper's equation 5."""
+
+    name = "degree"
+
+
+class Undirected(Walk):
+    """Links without their direction."""
+
+    name = "undirected"
+
+
+class Hub(Walk):
+    """Between nodes that link to the same nodes."""
+
+    name = "hub"
+
+
+class Authority(Walk):
+    """Between nodes that the same nodes link to."""
+
+    name = "authority"
+
+
+class SecondOrder(Walk):
+    """Half hub and half authority."""
+
+    name = "second-order"
+
+
+@dataclass(frozen=True)
+class Custom(Flow):
+    """A user's own walk."""
+
+    name = "custom"
+    walk: Any = None
+
+    def theta(self, rank: "Rank", teleport: "Teleport") -> Any:
+        return self.walk(rank, teleport)
+
+
+@dataclass(frozen=True)
+class PLaplacian(Method):
+    """The paper's equation 18."""
+
+    name = "p-laplacian"
+    p: float = option(1.5, Number(1, 10, "[]"), "the power of the gradient; under 2 gives sharper borders")
+    alpha: float = option(0.5, *ALPHA)
+    damping: float = option(0.85, *DAMPING)
+    balance: str = option("tempered", *BALANCE)
+    max_iter: int = option(200_000, *MAX_ITER)
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        return Needs(seeds.classes * sets, hot=72, cold=56, per_node=96, finds_pi=True, traffic=24)
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+        from distgssl.methods.plaplacian import Reweighted
+
+        teleport = self.teleport(self.damping, start)
+        return Reweighted(rank, teleport, self.p, self.alpha, self.tol, self.max_iter, self.balance)
+
+
+@dataclass(frozen=True)
+class LGamma(Method):
+    """Bautista's L^γ-PageRank, f = μ(L^γ D_γ⁻¹ + μI)⁻¹y."""
+
+    name = "lgamma"
+    gamma: float | str = option(2.0, Number(0, 10, "]", auto=True), "the power of the Laplacian")
+    mu: float | str | None = option(None, Number(1e-11, 1e12, "[]", auto=True), "the weight of the labels (0.01^gamma)")
+    laplacian: str = option("combinatorial", Choice("combinatorial", "normalized"), "normalized is cheaper with hubs")
+    diagonal: str = option("auto", Choice("auto", "exact", "estimate"), "how to obtain D_gamma")
+    balance: str = option("mass", *BALANCE)
+    preconditioner: str | None = option(None, *PRECONDITIONER)
+    max_iter: int | None = option(None, Whole(), "also runs what is predicted to take over six hours (200000)")  # type: ignore[assignment]
+
+    @property
+    def learns(self) -> bool:
+        return "auto" in (self.gamma, self.mu)
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        from distgssl.methods.lgamma import fractions
+
+        # The augmented system doubles the columns, and D_γ and μ are found in wide batches.
+        columns = seeds.classes * sets
+        columns = int(self.gamma) * columns if self.gamma in (1, 2) and self.mu != "auto" else max(8, columns)
+        constant = fractions.PIECE_BYTES * min(fractions.MOST_PIECES, 100 * len(seeds.nodes)) * (self.gamma != 1)
+        needs = Needs(columns, hot=48, cold=40, per_node=136, per_entry=16, constant=constant, traffic=8)
+        layered = fractions.serve(self.gamma, self.laplacian == "normalized")
+        return replace(needs, hot=200, temporaries=fractions.LAYER_BYTES) if layered else needs
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> Any:
+        from distgssl.methods.lgamma.model import LGammaPageRank
+
+        return LGammaPageRank(rank, seeds, start, **vars(self))
+
+
+@dataclass(frozen=True)
+class Auto(Method):
+    """A blend of walks whose weights are learned from the labels."""
+
+    name = "auto"
+    metric: str = option("accuracy", Choice("accuracy", "balanced"), "what it aims for")
+    preconditioner: str | None = option(None, *PRECONDITIONER)
+    tol: float = option(1e-3, *TOL)
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        k = seeds.classes
+        return Needs(6 * k, 20, 24, 128 + 32 * k, per_entry=16, finds_pi=True, temporaries=64 * k, constant=4 * 10**7)
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+        from distgssl.methods.blend import Blend
+
+        return Blend(rank, self.teleport(0.85, start), self.metric, self.preconditioner, self.tol)
+
+
+METHODS = {
+    kind.name: kind
+    for kind in (Flow, Directed, Degree, Undirected, Hub, Authority, SecondOrder, PLaplacian, LGamma, Auto)
+}
+DEFAULT = Flow
+
+
+def method_options() -> dict[str, Option]:
+    """Return the options of all methods, each with help that says which take it and with what defaults."""
+    merged = {}
+    for name in dict.fromkeys(name for kind in METHODS.values() for name in kind.declared()):
+        takers = {method: kind.declared()[name] for method, kind in METHODS.items() if name in kind.declared()}
+        usual = next(iter(takers.values()))
+        others = [f"{each.shown} for {method}" for method, each in takers.items() if each.default != usual.default]
+        scope = f"for {' and '.join(takers)}: " if len(takers) < 3 else ""
+        defaults = "; ".join(filter(None, [usual.shown, *(text for text in others if text[0] != " ")]))
+        merged[name] = Option(None, usual.values, scope + usual.help + (f" ({defaults})" if defaults else ""))
+    return merged
+
+
+def kind_of(method: str | Callable[..., Any] | None) -> type[Method]:
+    """Return the class that a value of ``--method`` stands for."""
+    return (
+        DEFAULT if method is None else Custom if callable(method) else METHODS[Choice(*METHODS).check("method", method)]
+    )
+
+
+def choose_method(keywords: Mapping[str, Any]) -> Method:
+    """Make the method that a call's keywords describe."""
+    method = keywords.get("method")
+    kind = kind_of(method)
+    for name in (name for name in method_options() if keywords.get(name) is not None and name not in kind.declared()):
+        takers = ", ".join(other for other, each in METHODS.items() if name in each.declared())
+        raise InputError(f"{flag(name)} does not apply to {flag('method', kind.name)}; it belongs to {takers}")
+    return replace(kind.among(keywords), **({"walk": method} if callable(method) else {}))

@@ -1,0 +1,1 @@
+"""Feature vectors: their nearest neighbours, and k-means."""
