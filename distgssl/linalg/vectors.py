@@ -69,9 +69,8 @@ def _elementwise(function: Callable[..., Array]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def lifted(*operands: Any) -> Any:
-        return (
-            lazily(function, *operands) if any(isinstance(each, Vector) for each in operands) else function(*operands)
-        )
+        lazy = any(isinstance(each, Vector) for each in operands)
+        return lazily(function, *operands) if lazy else function(*operands)
 
     return lifted
 

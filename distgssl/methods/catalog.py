@@ -239,9 +239,9 @@ def method_options() -> dict[str, Option]:
 
 def kind_of(method: str | Callable[..., Any] | None) -> type[Method]:
     """Return the class that a value of ``--method`` stands for."""
-    return (
-        DEFAULT if method is None else Custom if callable(method) else METHODS[Choice(*METHODS).check("method", method)]
-    )
+    if callable(method):
+        return Custom
+    return DEFAULT if method is None else METHODS[Choice(*METHODS).check("method", method)]
 
 
 def choose_method(keywords: Mapping[str, Any]) -> Method:

@@ -50,7 +50,7 @@ def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: 
 
 
 class ScoringModel(Model):
-    """One that turns each class's column y into scores f, whatever the other classes are."""
+    """Turns each class's column y into scores f. The greatest wins, which for two classes is Zhou's sign f."""
 
     rank: Rank
     balance: str

@@ -74,7 +74,7 @@ def embed(rank: Rank, method: str, how: Teleport, k: int, least: int, tol: float
 
 
 def _cut(rank: Rank, method: str, how: Teleport, cluster: Vector, k: int) -> dict[str, Any]:
-    """Return equation 8, Σ vol ∂V_i / vol V_i, where vol ∂S = vol S − ⟨√π 1_S, Θ √π 1_S⟩."""
+    """Return equation 8, or 6 for two parts: Σ vol ∂V_i / vol V_i, where vol ∂S = vol S − ⟨√π 1_S, Θ √π 1_S⟩."""
     sizes = rank.sum(lambda cluster: np.bincount(cluster[:, 0] + 1, minlength=k + 1), cluster)
     theta = OPERATORS[method](rank, how, 1.0 * (cluster >= 0) if sizes[0] else None)
     width, leaving = batch_width(rank, k), []

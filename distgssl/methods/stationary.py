@@ -20,7 +20,7 @@ PAGERANK_NEEDS = Needs(hot=72, cold=0, per_node=48, finds_pi=True, orientations=
 
 @dataclass(frozen=True)
 class Teleport:
-    """How π is to be found. `damping` is the paper's η, the probability of following a link."""
+    """How π is to be found. `damping` is section 3's η, to follow a link. Section 6's η = 0.01 is damping 0.99."""
 
     damping: float
     tol: float

@@ -1,7 +1,7 @@
 """Sweep cuts: of the sets that rank highest by f / D_γ, the one with the least generalised conductance.
 
-The conductance of S is 1_SᵀL^γ1_S / min(vol S, vol Sᶜ), with volumes in D_γ. A whole component has none, so
-each component that holds seeds is swept on its own.
+The conductance of S is 1_SᵀL^γ1_S / min(vol S, vol Sᶜ), with volumes in D_γ. Its numerator is the slides'
+sum of W_γ from S to Sᶜ. A whole component would always win, so each one with seeds is swept alone, with Sᶜ inside it.
 """
 
 from typing import Any
@@ -92,9 +92,8 @@ def sweep(rank: Rank, seeds: Seeds, method: LGamma) -> tuple[Report, Outputs]:
         solution = model.solve(one_hot(rank, seeds, first, width))
         s.iterations += solution.iterations
         for code in range(first, min(first + width, seeds.classes)):
-            score = rank.store(
-                solution.x.band(code - first, code - first + 1) * model.system.inverse_root**2
-            )  # f / D_γ
+            f = solution.x.band(code - first, code - first + 1)
+            score = rank.store(f * model.system.inverse_root**2)  # f / D_γ
             payloads = sketch or [cut_changes(laplacian.matrix, gamma, score, model.diagonal)]
             member, found = rank.vector(1, np.uint8, lasting=True), []
             for home in np.unique(homes[seeds.codes == code]):

@@ -89,7 +89,7 @@ class OneStep(Theta):
         return terms * self.s * loops * self.t + (0 if extra is None else extra)
 
     def complement(self, dtype: DTypeLike) -> Product:
-        """Return I − Θ, laid out for many products."""
+        """Return the Laplacian Δ = I − Θ of equation 16, laid out for many products."""
         off_diagonal = unit_diagonal(self.matrix, self.transposed, self.s, self.t, self.pairs, False, dtype)
         diagonal = self._diagonal()
         diagonal = diagonal and self.rank.store(diagonal)
@@ -115,7 +115,7 @@ class OneStep(Theta):
 
 @dataclass
 class Regularised(ScoringModel):
-    """Solves (I − αΘ) f = (1 − α) y, for any labels. The paper's regularisation weight is μ = 1/α − 1."""
+    """Solves (I − αΘ) f = (1 − α) y, for any labels. Equation 2's weight is μ = 1/α − 1."""
 
     theta: Theta
     alpha: float

@@ -51,7 +51,7 @@ def directed(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
 
 
 def flow(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
-    """Equation 4 with teleportation only for π: S = sym(ΠA), δ = S1, and Θ = diag(δ)^−½ S diag(δ)^−½."""
+    """Ours: equation 4 without its jumps. With PageRank π and A = η D⁺⁻¹W, Θ = δ^−½ sym(ΠA) δ^−½ for δ = sym(ΠA)1."""
     follow, restart = following(rank, how.damping), _uniform(rank, among)[0]
     pi, report = rank.remember("pi", lambda: stationary(rank, how, follow, restart))
     inflow, outflow = Matrix(rank, "in").times(pi, right=follow), how.damping * pi * (follow > 0)
@@ -100,15 +100,15 @@ class TwoStep(Theta):
 
 
 def hub(rank: Rank, how: Teleport | None = None) -> Theta:
-    """Θ = BBᵀ."""
+    """Θ = BBᵀ: forward along a link, and then back."""
     return TwoStep(rank, 1, 0)
 
 
 def authority(rank: Rank, how: Teleport | None = None) -> Theta:
-    """Θ = BᵀB."""
+    """Θ = BᵀB: the two-step walk of section 3, back along a link and then forward."""
     return TwoStep(rank, 0, 1)
 
 
 def second_order(rank: Rank, how: Teleport | None = None) -> Theta:
-    """Θ = (BBᵀ + BᵀB) / 2."""
+    """Θ = (BBᵀ + BᵀB) / 2. Section 3 gives the two walks, but not how to mix them."""
     return TwoStep(rank, 0.5, 0.5)

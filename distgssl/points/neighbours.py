@@ -121,9 +121,8 @@ def _search(queries: Any, own: Array, blocks: list[Points], k: int) -> tuple[Arr
 
 def _exact(block: Points, blocks: list[Points], k: int, folder: Location) -> tuple[Spill, float]:
     distances, neighbours = _search(block.read(), block.first + np.arange(block.shape[0]), blocks, k)
-    return Spill.write(folder, distances=distances.ravel(), neighbours=neighbours.ravel()), float(
-        distances[:, -1].sum()
-    )
+    spill = Spill.write(folder, distances=distances.ravel(), neighbours=neighbours.ravel())
+    return spill, float(distances[:, -1].sum())
 
 
 def _approximate(blocks: list[Points], k: int, folder: Location) -> tuple[list[tuple[Spill, float]], float]:
@@ -159,13 +158,8 @@ class _Neighbours:
 
     def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
         own, stored = self.points.first + np.arange(self.points.shape[0]), self.points.spill
-        names = (
-            stored.strings("names")
-            if "names" in stored
-            else arrow.as_text(stored.read("ids"))
-            if "ids" in stored
-            else None
-        )
+        numbers = arrow.as_text(stored.read("ids")) if "ids" in stored else None
+        names = stored.strings("names") if "names" in stored else numbers
         yield Batch(own, names=names)
         neighbours = self.found.read("neighbours")
         weights = np.exp(-((self.found.read("distances") / self.sigma) ** 2)).clip(LEAST_WEIGHT)

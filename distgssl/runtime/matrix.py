@@ -152,20 +152,16 @@ class Matrix:
         """Return what writes ``(D − M) x`` for any number of columns, in as many passes as memory makes that take."""
         rank, blocks, widest = self.rank, self.blocks, functools.lru_cache(1)(self.rank.widest_gathered)
 
+        def multiply(block: Any, *rest: Any) -> None:
+            sparse.laplacian_band(*block, *rest)
+
         def product(x: Vector, out: Vector) -> None:
             gathered = widest(x.columns)
             w = width(gathered.rows)
             for band in np.arange(0, x.columns, len(w)).clip(max=x.columns - len(w)).tolist():
                 rank.each(sparse.take_band, x, band, gathered, w)
                 gathered.exchange()
-                rank.each(
-                    lambda block, *rest: sparse.laplacian_band(*block, gathered.rows, *rest),
-                    blocks,
-                    rank.first,
-                    band,
-                    out,
-                    w,
-                )
+                rank.each(multiply, blocks, gathered.rows, rank.first, band, out, w)
                 rank.effort.passes += 1
 
         return product

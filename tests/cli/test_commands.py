@@ -89,7 +89,7 @@ def test_generate_is_seeded_and_shuffling_keeps_the_graph(cli, tmp_path):
     ("flags", "message"),
     [
         (["--alpha", 1], "--alpha 1.0: give a number above 0 and below 1"),
-        (["--alpha", "x"], "invalid float"),
+        (["--alpha", "x"], "invalid number"),
         (["--method", "flwo"], "did you mean 'flow'"),
         (["--gamma", 2], "belongs to lgamma"),
         (["--priors", "nesw=0.5"], "did you mean 'news'"),

@@ -1,1 +1,1 @@
-"""L^γ-PageRank (Bautista, Abry and Gonçalves, 2019). Start with `formula`; `model` chooses among the solvers."""
+"""L^γ-PageRank (Bautista's slides, 2021). Start with `formula`; `model` chooses among the solvers."""

@@ -14,6 +14,7 @@ from distgssl.runtime.columns import Outputs
 from distgssl.runtime.rank import Rank
 
 MASS = 0.7
+"""The slides' step 3, read as: the likeliest nodes that together hold this share of the walkers."""
 LEAST_HOPS, MOST_HOPS = 2, 12
 LONE_HOPS = 4
 """The steps walked from a single seed, which has no distance to another."""
@@ -21,7 +22,7 @@ SOURCES, PROBES = 16, 16
 
 
 def _hops(laplacian: Laplacian, seeds: Array) -> int:
-    """Return the greatest distance from up to `SOURCES` of one component's seeds to the others."""
+    """Return the slides' k, within limits: the greatest distance from up to `SOURCES` of the seeds to the others."""
     if len(seeds) == 1:
         return LONE_HOPS
     rank, sources = laplacian.rank, seeds[:: -(-len(seeds) // SOURCES)]

@@ -1,6 +1,6 @@
 """The Laplacian L = D − W of max(W, Wᵀ) without its loops, and the diagonal D_γ of its powers."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,8 @@ class Laplacian:
     def __init__(self, rank: Rank, normalized: bool = False) -> None:
         self.rank, self.matrix, self.normalized = rank, Matrix(rank, "links"), normalized
         self.degree = self.matrix.row_sums()
-        self._unit = rank.store(where(self.degree > 0, self.degree, 1) ** -0.5) if normalized else None
+        unit = rank.store(where(self.degree > 0, self.degree, 1) ** -0.5) if normalized else None
+        self.step = partial(self.matrix.laplacian, unit=unit)
         self._spares: dict[int, list[Vector]] = {}
         linked, total = rank.sum(lambda d: (np.count_nonzero(d), d.sum()), self.degree)
         self.mean_degree = total / linked if linked else 1.0
@@ -53,17 +54,6 @@ class Laplacian:
         spares += [self.rank.vector(columns, hot=True) for _ in range(len(spares), number + 1)]
         return spares[number]
 
-    def step(
-        self,
-        x: Vector,
-        out: Vector,
-        weights: Any = (1, 0, 0, 0),
-        other: Vector | None = None,
-        source: Vector | None = None,
-    ) -> Vector:
-        """Write ``a L x + b x + c other + d source`` to `out`, which may be any of them."""
-        return self.matrix.laplacian(x, out, weights, other, source, self._unit)
-
     def operator(self, x: Vector, out: Vector) -> Array:
         """Write Lx, and return xᵀLx."""
         return self.rank.sum(dense.dot, x, self.step(x, out))
@@ -77,7 +67,7 @@ class Laplacian:
         return power_forms(self.rank, self.operator, x, np.array(gammas, np.float64), tol)
 
     def diagonal(self, gamma: float, how: str = "auto") -> tuple[Vector, str]:
-        """Return D_γ, and a word for how it was obtained. It is zero on isolated nodes."""
+        """Return D_γ = diag(L^γ), and whether it is exact, or estimated by "moments" (γ < 2) or a "sketch"."""
         rank, d = self.rank, self.degree
         if gamma in (1, 2):
             kind = "exact"

@@ -41,17 +41,12 @@ class LGammaPageRank(ScoringModel):
     ) -> None:  # fmt: skip
         self.rank, self.start, self.balance, self._insists = rank, start, balance, max_iter is not None
         self.laplacian = matrix = Laplacian(rank, laplacian == "normalized")
-        self.gamma, self.report = gamma, estimate = choose_gamma(matrix, seeds, gamma)
+        gamma, estimate = choose_gamma(matrix, seeds, gamma)
         matrix.check_range(gamma)
-        self.report, self.signed, self._classes = (
-            {"gamma": gamma, "laplacian": laplacian, **estimate},
-            gamma > 1,
-            seeds.classes,
-        )
-        weight, typical = (
-            mu if isinstance(mu, float) else default_mu(gamma),
-            1.0 if matrix.normalized else matrix.mean_degree**gamma,
-        )
+        self.gamma, self.signed, self._classes = gamma, gamma > 1, seeds.classes
+        self.report = {"gamma": gamma, "laplacian": laplacian, **estimate}
+        weight = mu if isinstance(mu, float) else default_mu(gamma)
+        typical = 1.0 if matrix.normalized else matrix.mean_degree**gamma
         if not fractions.serve(gamma, matrix.normalized) or mu == "auto":
             # Finding D_γ and the polynomial's degree takes time too, so what is plainly hopeless is refused first.
             degree = gamma if gamma % 1 == 0 else 8 * (matrix.top / typical ** (1 / gamma)) ** 0.5
