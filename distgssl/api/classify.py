@@ -121,6 +121,11 @@ def classify(run: Run, graph: Any, labels: Any) -> Result:
     >>> classify(links, {"a": "x", "d": "y"}, method="undirected").to_arrow()["label"].to_pylist()
     ['x', 'x', 'y', 'y', None, None]
     """
+    return label_graph(run, graph, labels)
+
+
+def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> Result:
+    """Do the work of `classify`. With `keep_state`, a later run can start from the result."""
     own, method = ClassifyOptions.among(run.options), choose_method(run.options)
     graph = run.graph(graph, labels, own.warm_start)
     matched = several_classes(run, graph, labels)
@@ -131,9 +136,15 @@ def classify(run: Run, graph: Any, labels: Any) -> Result:
             "every node has a label, so there is nothing to classify. If a class marks the unlabelled ones, name "
             f"it, as in {example}; to check the labels against the graph, pass --relabel"
         )
-    rule = Rule(read_priors(own.priors, classes), own.relabel, own.scores)
+    rule = Rule(
+        read_priors(own.priors, classes),
+        own.relabel,
+        own.scores or (keep_state and method.resumes_from_scores),
+        keep_state,
+    )
     scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes)}
-    state = {**scores, "stationary": "stationary"}
+    state = {f"walk_{kind}": f"walk {code}" for code, kind in enumerate(classes)} | {"stationary": "stationary"}
+    state = state | scores
     start = read_start(run, graph, own.warm_start, {**state, "score": "stationary"})
     program = partial(programs.classify, seeds=seeds, method=method, rule=rule, start=start)
     work = Work(graph.snapshot, programs.needs_of(method, seeds, rule), program)
@@ -141,5 +152,12 @@ def classify(run: Run, graph: Any, labels: Any) -> Result:
     view = View(columns, "label", classes, min_confidence=own.min_confidence)
     describe = partial(_describe, run, graph, matched, method, rule)
     return solve(
-        run, graph, work, view, describe, ("confidence", own.top), state if own.scores else None, matched.originals
+        run,
+        graph,
+        work,
+        view,
+        describe,
+        ("confidence", own.top),
+        state if own.scores or keep_state else None,
+        matched.originals,
     )

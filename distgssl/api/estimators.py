@@ -67,7 +67,7 @@ class GraphClassifier(_OnGraph):
 
     def __init__(
         self,
-        method: Any = "flow",
+        method: Any = None,
         *,
         alpha: float | None = None,
         damping: float | None = None,

@@ -32,7 +32,7 @@ def _settings(run: Run, methods: list[Any], grid: dict[str, list[Any]]) -> list[
     """Cross each method with the values of the options that it takes. Returns each with its cells in the table."""
     settings = []
     for method in methods:
-        own = [name for name in grid if name in kind_of(method).declared()]
+        own = [name for name in grid if name in kind_of(method, grid).declared()]
         for values in itertools.islice(itertools.product(*(grid[name] for name in own)), MOST_SETTINGS + 1):
             chosen = dict(zip(own, values))
             made = choose_method({**chosen, "method": method, **{k: run.options.get(k) for k in ("tol", "max_iter")}})

@@ -12,7 +12,7 @@ BEST, SECOND, TOTAL, NOISE = range(4)
 def keep_best(
     scores: Array, residual: Array, start: int, weights: Array, first_class: int, leaders: Array, label: Array
 ) -> None:
-    """Take in the weighted columns from `start` on. The earlier class wins a tie.
+    """Take in the weighted columns from `start` on. The earlier class wins a tie, and one that never arrived loses.
 
     `leaders` holds each node's best and second score, the sum of its scores' sizes, and its largest residual. An
     empty `residual` is all zeros.
@@ -26,6 +26,7 @@ def keep_best(
         for j in range(len(weights)):
             score = np.float32(scores[u, start + j] * weights[j])
             total += abs(score)
+            score = score if score != 0 else np.float32(-np.inf)
             winner = first_class + j if score > best else winner
             second = max(second, min(best, score))
             best = max(best, score)

@@ -3,7 +3,7 @@
 A model's code is imported only when it is built, so that ``--help`` can read this file at once.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -20,12 +20,12 @@ if TYPE_CHECKING:
     from distgssl.runtime.warm import WarmStart
 
 ALPHA = Number(0, 1), "how far labels spread, in f = (1 − α)(I − αΘ)⁻¹y"
-BALANCE = Choice("tempered", "none", "mass", "counts"), "how each class's total score is set"
+BALANCE = Choice("adaptive", "tempered", "none", "mass", "counts"), "how each class's total score is set"
 DAMPING = Number(0, 1), "the probability of following a link"
 GAMMA = Number(0, 10, "]")
 MAX_ITER = Whole(), "fail, with exit code 3, after this many iterations"
 PRECONDITIONER = Choice("block-jacobi", "jacobi"), "(block-jacobi where the store's blocks hold most edges)"
-TOL = Number(0, 1), "the bound on each class's true relative residual"
+TOL = Number(0, 1), "the bound on each class's true relative residual; without it, auto may stop once settled"
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Method(Options):
     """What every method has."""
 
     name: ClassVar[str]
+    resumes_from_scores: ClassVar[bool] = True
+    """Its scores are its solver's unknowns, and so serve as a warm start."""
     tol: float = option(1e-7, *TOL)
     max_iter: int = option(10_000, *MAX_ITER)
 
@@ -61,7 +63,7 @@ class Walk(Method):
     """Theorem 3.3 of Zhou, Huang and Schölkopf, for the Θ of the same name in `walks`."""
 
     alpha: float = option(0.9, *ALPHA)
-    balance: str = option("tempered", *BALANCE)
+    balance: str = option("adaptive", *BALANCE)
     preconditioner: str | None = option(None, *PRECONDITIONER)
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
@@ -199,9 +201,10 @@ class Auto(Method):
     """A blend of walks whose weights are learned from the labels."""
 
     name = "auto"
+    resumes_from_scores = False
     metric: str = option("accuracy", Choice("accuracy", "balanced"), "what it aims for")
     preconditioner: str | None = option(None, *PRECONDITIONER)
-    tol: float = option(1e-3, *TOL)
+    tol: float | None = option(None, *TOL)  # type: ignore[assignment]
 
     @property
     def learns(self) -> bool:
@@ -209,19 +212,19 @@ class Auto(Method):
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
         k = seeds.classes
-        return Needs(6 * k, 20, 24, 128 + 32 * k, per_entry=16, finds_pi=True, temporaries=64 * k, constant=4 * 10**7)
+        return Needs(4 * k, 20, 16, 96 + 16 * k, per_entry=16, temporaries=96 + 16 * k, constant=3 * 10**7)
 
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
-        from distgssl.methods.blend import Blend
+        from distgssl.methods.auto.model import Blend
 
-        return Blend(rank, self.teleport(0.85, start), self.metric, self.preconditioner, self.tol)
+        return Blend(rank, start, **vars(self))
 
 
 METHODS = {
     kind.name: kind
     for kind in (Flow, Directed, Degree, Undirected, Hub, Authority, SecondOrder, PLaplacian, LGamma, Auto)
 }
-DEFAULT = Flow
+DEFAULT = Auto
 
 
 def method_options() -> dict[str, Option]:
@@ -237,8 +240,10 @@ def method_options() -> dict[str, Option]:
     return merged
 
 
-def kind_of(method: str | Callable[..., Any] | None) -> type[Method]:
-    """Return the class that a value of ``--method`` stands for."""
+def kind_of(method: str | Callable[..., Any] | None, given: Collection[str] = ()) -> type[Method]:
+    """Return the class that a value of ``--method`` stands for. Without one, options that only `Flow` has choose it."""
+    if method is None and set(given) & (Flow.declared().keys() - DEFAULT.declared().keys()):
+        return Flow
     if callable(method):
         return Custom
     return DEFAULT if method is None else METHODS[Choice(*METHODS).check("method", method)]
@@ -247,7 +252,7 @@ def kind_of(method: str | Callable[..., Any] | None) -> type[Method]:
 def choose_method(keywords: Mapping[str, Any]) -> Method:
     """Make the method that a call's keywords describe."""
     method = keywords.get("method")
-    kind = kind_of(method)
+    kind = kind_of(method, [name for name, value in keywords.items() if value is not None])
     for name in (name for name in method_options() if keywords.get(name) is not None and name not in kind.declared()):
         takers = ", ".join(other for other, each in METHODS.items() if name in each.declared())
         raise InputError(f"{flag(name)} does not apply to {flag('method', kind.name)}; it belongs to {takers}")

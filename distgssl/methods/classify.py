@@ -21,14 +21,15 @@ def needs_of(method: Method, seeds: Seeds, rule: Rule, sets: int = 1) -> Needs:
 
 
 def classify(rank: Rank, seeds: Seeds, method: Method, rule: Rule, start: WarmStart | None) -> tuple[Report, Outputs]:
-    """Label every node. If the rule keeps scores, the outputs also hold each class's, and π."""
+    """Label every node. If the rule keeps scores, the outputs also hold each class's, and the model's state."""
     model = method.model(rank, seeds, start)
     (decision,) = model.label([seeds], rule, lambda _, decision: decision)
     outputs: Outputs = {"label": (decision.label, 0), "confidence": (decision.confidence, 0)}
     if rule.keep_scores:
         for batch in decision.batches:
             outputs.update({str(batch.first_class + j): (batch.scores, j) for j in range(len(batch.factors))})
-        outputs.update({"stationary": (model.stationary, 0)} if model.stationary else {})
+    if rule.keep_scores or rule.keep_state:
+        outputs.update(model.state)
     return {**model.report, "census": decision.census}, outputs
 
 

@@ -12,7 +12,7 @@ from distgssl.linalg.vectors import Vector
 from distgssl.methods.seeds import Seeds
 from distgssl.runtime.rank import Rank, within
 
-NO_RESIDUAL = np.empty((0, 1))
+NO_RESIDUAL: Any = np.empty((0, 1))
 TRUST = 0.05
 """A node's scores have vanished when its own residual is more than this share of them."""
 STRONG, FAINTEST = 30, 1e-25
@@ -29,6 +29,8 @@ class Rule:
     """Each class's share, or NaN where it is not known."""
     relabel: bool = False
     keep_scores: bool = False
+    keep_state: bool = False
+    """Keep what a later run can start from."""
     teleports: bool = False
     """Scores reach nodes that no path does."""
     signed: bool = False
@@ -94,7 +96,7 @@ class Decision:
     batches: list[ScoreBatch]
 
 
-def _trusted(rank: Rank, best: Vector) -> Vector:
+def trusted(rank: Rank, best: Vector) -> Vector:
     """Say which nodes' scores stand clear of the solver's error.
 
     The test is against a node's own residual, so the size of the graph does not affect it. But error spreads as
@@ -147,7 +149,7 @@ def _fit_priors(rank: Rank, leaders: Leaders, scored: Vector, fixed: Seeds, prio
 
 def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vector | None = None) -> Decision:
     """Decide. `scored` says which nodes' scores mean anything, where the residuals do not."""
-    scored = scored or _trusted(rank, leaders.best)
+    scored = scored or trusted(rank, leaders.best)
     if rule.teleports:
         rank.each(np.logical_and, scored, joined_to(rank, seeds.nodes), scored)
     factors = np.ones(seeds.classes)
@@ -160,7 +162,7 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
 
     def judge(span: range, best: Array, label: Array, scored: Array, confidence: Array) -> Array:
         """Write the confidence. Return keys that hold the best score above the label, or zero without one."""
-        lead = best[:, BEST] - best[:, SECOND] if rule.signed else best[:, BEST]
+        lead = best[:, BEST] - best[:, SECOND].clip(-best[:, TOTAL]) if rule.signed else best[:, BEST]
         np.divide(lead, best[:, TOTAL], out=confidence[:, 0], where=scored[:, 0] & (best[:, TOTAL] > 0))
         np.clip(confidence, 0, 1, out=confidence)
         strength, here = abs(best[:, BEST]), within(fixed.nodes, span)

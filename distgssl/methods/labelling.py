@@ -7,16 +7,18 @@ from typing import TypeVar
 import numpy as np
 
 from distgssl.base.types import Array, Report
+from distgssl.graph.search import components
 from distgssl.kernels import dense
 from distgssl.linalg.refine import Solution
-from distgssl.linalg.vectors import Vector, ratio
+from distgssl.linalg.vectors import Vector, beside, isin, lazily, ratio
 from distgssl.methods.decision import Decision, Leaders, Rule, ScoreBatch, decide
 from distgssl.methods.seeds import Seeds, batch_width, one_hot, side_by_side
+from distgssl.runtime.columns import Outputs
 from distgssl.runtime.rank import Rank, within
 from distgssl.runtime.warm import WarmStart
 
 T = TypeVar("T")
-BALANCES = {"none": None, "mass": 0.0, "tempered": 0.5, "counts": 1.0}
+BALANCES = {"none": None, "mass": 0.0, "adaptive": 0.5, "tempered": 0.5, "counts": 1.0}
 """Each class's mass is made proportional to this power of its number of labels."""
 
 
@@ -24,8 +26,8 @@ class Model:
     """A method on a graph."""
 
     report: Report
-    stationary: Vector | None = None
-    """π, if it found that."""
+    state: Outputs = {}  # noqa: RUF012
+    """What a later run can start from, besides the scores."""
 
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
         """Label the graph from each set in turn, and return ``finish(i, decision)`` for each."""
@@ -38,6 +40,20 @@ def class_factors(balance: str, mass: Array, counts: Array) -> Array:
     return np.ones(len(counts)) if power is None else ratio(counts**power, abs(mass))
 
 
+def warm_guess(
+    rank: Rank, start: WarmStart | None, seeds: Seeds, first: int, width: int, prefix: str = ""
+) -> Vector | None:
+    """Return a batch's earlier scores, without those in components that their class's labels have since left."""
+    codes = range(first, first + width)
+    guess = start.vector(rank, [f"{prefix}{code}" for code in codes], width) if start else None
+    if guess:
+        labels = components(rank)
+        homes = rank.rows(labels, seeds.nodes).ravel()
+        reached = beside(*(isin(labels, np.unique(homes[seeds.codes == code])) for code in codes))
+        rank.each(np.multiply, guess, reached, guess)
+    return guess
+
+
 def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: float) -> None:
     """Add a multiple of y to the batch that starts at column `first`."""
     seeds = seeds.where((seeds.codes >= first) & (seeds.codes < first + scores.columns))
@@ -47,6 +63,14 @@ def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: 
         scores[seeds.nodes[here] - span.start, seeds.codes[here] - first] += amount * seeds.weights[here]
 
     rank.each(add, rank.span, scores)
+
+
+def _mixed(rank: Rank, f: Vector, root: Vector) -> Array:
+    """Say, from 0 to 1, how near each column is to the stationary scores, where any head start would win every node."""
+    some = slice(None, None, rank.nodes // 100_000 + 1)
+    held, even = (lazily(lambda x, root: x[some] * root[some], x, root) for x in (f, root))
+    gap = abs(ratio(held, rank.sum(dense.column_sums, held)) - ratio(even, rank.sum(dense.column_sums, even)))
+    return (1.5 - rank.sum(dense.column_sums, gap)).clip(0, 1)
 
 
 class ScoringModel(Model):
@@ -79,18 +103,21 @@ class ScoringModel(Model):
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
         rank, columns, classes = self.rank, side_by_side(sets), sets[0].classes
         width, keeping = batch_width(rank, columns.classes), rule.keep_scores or rule.priors is not None
-        # A warm start leaves traces of old scores in a component that has since been cut off.
-        rule = replace(rule, teleports=self.teleports or self.start is not None, signed=self.signed)
+        rule = replace(rule, teleports=self.teleports, signed=self.signed)
         for s in rank.loop("batches", lambda: {"leaders": None, "results": [], "iterations": 0, "residual": 0.0}):
             first, rank.batch = s.step * width, (s.step, -(-columns.classes // width))
             last = min(first + width, columns.classes)
-            guess = self.start.vector(rank, list(map(str, range(first, last))), width) if self.start else None
+            guess = warm_guess(rank, self.start, columns, first, width)
             solution = self.solve(one_hot(rank, columns, first, width), guess)
             f = rank.set_aside(solution.x) if keeping else solution.x
             s.iterations, s.residual = s.iterations + solution.iterations, max(s.residual, solution.relative)
-            mass = rank.sum(dense.column_sums, f, (self.balance == "tempered" and self.density) or dense.ONES)
+            density = self.density if self.balance in ("tempered", "adaptive") else None
+            mass = rank.sum(dense.column_sums, f, density or dense.ONES)
             factors = class_factors(self.balance, mass[: last - first], columns.totals[first:last])
             _add_to_seeds(rank, f, columns, first, -self.own)  # a labelled node is judged by the rest of the graph
+            if density and self.balance == "adaptive":
+                means = columns.totals.reshape(-1, classes).mean(axis=1).repeat(classes)
+                factors *= (columns.totals / means)[first:last] ** (-_mixed(rank, f, density)[: last - first] / 2)
             for i in range(first // classes, (last - 1) // classes + 1):
                 low, high = max(first, i * classes), min(last, (i + 1) * classes)
                 batch = ScoreBatch(f, low - first, factors[low - first : high - first], low - i * classes)

@@ -31,7 +31,7 @@ class Reweighted(ScoringModel):
     def __init__(self, rank: Rank, how: Teleport, p: float, alpha: float, tol: float, limit: int, balance: str) -> None:
         self.balance, self.start = balance, how.start
         self.rank, self.walk, self.p, self.tol, self.limit = rank, TeleportingWalk(rank, how), p, tol, limit
-        self.mu, self.stationary = 1 / alpha - 1, self.walk.pi
+        self.mu, self.state = 1 / alpha - 1, {"stationary": (self.walk.pi, 0)}
         self.density: Vector = rank.store(np.sqrt(self.walk.pi))
         self.report = {"p": p, "alpha": alpha, "damping": how.damping, "stationary": self.walk.report}
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from distgssl.base.types import Array
-from distgssl.linalg.vectors import Vector
+from distgssl.linalg.vectors import Product, Vector
 from distgssl.runtime.rank import Rank
 
 
@@ -41,6 +42,10 @@ class Seeds:
         """Return some of the labels."""
         return Seeds(self.nodes[keep], self.codes[keep], self.classes, self.weights[keep])
 
+    def times(self, factors: Array) -> "Seeds":
+        """Return them with each one's strength multiplied."""
+        return Seeds(self.nodes, self.codes, self.classes, self.weights * factors)
+
     def turns(self, seed: int) -> Array:
         """Return each label's place in a seeded random order of its class."""
         order = np.lexsort((np.random.default_rng(seed).random(len(self.codes)), self.codes))
@@ -68,10 +73,29 @@ def batch_width(rank: Rank, columns: int) -> int:
     return min(rank.width, 1 << (columns - 1).bit_length())
 
 
-def one_hot(rank: Rank, seeds: Seeds, first: int, width: int) -> Vector:
+def copy_columns(out: Array, to: int, x: Array, start: int) -> None:
+    """Copy as many columns as fit, from one on to another on."""
+    count = min(out.shape[1] - to, x.shape[1] - start)
+    out[:, to : to + count] = x[:, start : start + count]
+
+
+def in_bands(rank: Rank, product: Product, x: Vector, out: Vector) -> None:
+    """Apply a product to any number of columns, a batch at a time."""
+    width = batch_width(rank, x.columns)
+    if x.columns == width:
+        product(x, out)
+        return
+    band, result = (rank.vector(width, x.dtype, hot=True) for _ in range(2))
+    for first in range(0, x.columns, width):
+        rank.each(copy_columns, band, 0, x, first)
+        product(band, result)
+        rank.each(copy_columns, out, first, result, 0)
+
+
+def one_hot(rank: Rank, seeds: Seeds, first: int, width: int, dtype: DTypeLike = np.float64) -> Vector:
     """Return y: the columns of the classes from `first` on."""
     seeds = seeds.where((seeds.codes >= first) & (seeds.codes < first + width))
-    return rank.placed(seeds.nodes, seeds.codes - first, seeds.weights, width)
+    return rank.placed(seeds.nodes, seeds.codes - first, seeds.weights.astype(dtype), width)
 
 
 def random_signs(rank: Rank, first: int, width: int) -> Vector:

@@ -130,7 +130,9 @@ class Regularised(ScoringModel):
     def __post_init__(self) -> None:
         self.rank = self.theta.rank
         self.own, self.teleports = 1 - self.alpha, bool(self.theta.pairs)
-        self.density, self.stationary = self.theta.root, self.theta.stationary
+        self.density, self.state = self.theta.root, {}
+        if self.theta.stationary:
+            self.state["stationary"] = self.theta.stationary, 0
         self._dtype = np.float32 if self.alpha <= 0.9995 else np.float64
         wanted = self.rank.graph.in_block > 0.5 if self.preconditioner is None else self.preconditioner != "jacobi"
         self._blocked = wanted and isinstance(self.theta, OneStep)
@@ -143,6 +145,10 @@ class Regularised(ScoringModel):
     @cached_property
     def _prepared(self) -> tuple[Operator, Scaling]:
         return self.theta.prepare(self.alpha, self._blocked, self._dtype)
+
+    def release(self) -> None:
+        """Let go of the matrix that it has laid out."""
+        vars(self).pop("_prepared", None)
 
     def times(self, x: Vector, out: Vector) -> None:
         """Write (I − αΘ)x."""
@@ -161,6 +167,12 @@ class Regularised(ScoringModel):
             operator.backward(correction)
         rank.each(dense.scale, x, correction, diagonal_of(scale), sizes, True)
         return iterations
+
+    def roughly(self, y: Vector, reduction: float, limit: int) -> Vector:
+        """Return what one run of CG makes of f, unchecked."""
+        x, goal = self.rank.vector(y.columns), np.full(y.columns, reduction)
+        self.improve(x, (1 - self.alpha) * y, goal, 0, limit, lambda _: self.rank.monitor.update("learning"))
+        return x
 
     def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
         return refine(self.rank, self, (1 - self.alpha) * y, self.tol, self.limit, self.stage, guess)

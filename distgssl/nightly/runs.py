@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from distgssl.api.classify import classify
+from distgssl.api.classify import label_graph
 from distgssl.api.graph import Graph
-from distgssl.api.run import Run
+from distgssl.api.run import Run, running
 from distgssl.api.tables import View
 from distgssl.api.warm import match_earlier
 from distgssl.api.writing import write_table
@@ -40,19 +40,14 @@ def write_run(
     name, earlier, options = output.clear(number), None, dict(job.classify)
     missing = output.missing(current) if current else []
     if current and f"{current.folder}/{STATE}" not in missing:
-        wanted = [CODE, "stationary", *(f"score_{kind}" for kind in current.classes)] if job.warm_start else [CODE]
+        wanted = [f"{name}_{kind}" for name in ("score", "walk") for kind in current.classes]
+        wanted = [CODE, "stationary", *wanted] if job.warm_start else [CODE]
         earlier = match_earlier(run, graph, output / current.folder / STATE, wanted)
     shown, least = options.pop("scores", False), options.pop("min_confidence", 0)
     warm = earlier if earlier and len(earlier.columns) > 1 else None
-    result = classify(
-        graph,
-        job.labels,
-        scores=shown or job.warm_start,
-        warm_start=warm,
-        min_confidence=least,
-        encoding=run.reading.encoding,
-        **options,
-    )
+    options.update(scores=shown, warm_start=warm, min_confidence=least, encoding=run.reading.encoding)
+    with running("classify", options) as inner:
+        result = label_graph(inner, graph, job.labels, job.warm_start)
     classes, columns, state = result.report["classes"], result.columns, result.state.columns if result.state else {}
     ids = graph.snapshot.generation.ids
     integers = ids == "integer" == (current.ids if current else ids)
@@ -60,7 +55,7 @@ def write_run(
     had, flipped, gained = np.sum(
         engine.tasks().map("comparing", comparison.count, [columns.only(p) for p in columns.parts]), axis=0
     ).tolist()
-    scores = {heading: column for heading, column in state.items() if shown and heading != "stationary"}
+    scores = {heading: column for heading, column in state.items() if shown and column.isdecimal()}
     textual = any("id" not in part.arrays for part in graph.snapshot.partitions)
     tables: dict[str, Any] = {
         f"labels.{job.format}": result.pieces(

@@ -27,11 +27,11 @@ def _fit_near(features: Array, truth: Array, centre: Array, stiffness: float) ->
     return weights, fit - np.linalg.slogdet(hessian / stiffness)[1] / 2
 
 
-def fit(features: Array, truth: Array, centres: Array, odds: Array, stiffness: float) -> tuple[Array, float]:
-    """Fit near each centre, and average by how well each explains the labels. Returns the log evidence too.
+def fit(features: Array, truth: Array, centres: Array, odds: Array, stiffness: float) -> Array:
+    """Fit near each centre, and average by how well each explains the labels.
 
     `features` has the axes node, class and feature. With no nodes the answer is the centres' own average.
     """
     weights, evidence = zip(*(_fit_near(features, truth, centre, stiffness) for centre in centres))
     logs = np.array(evidence) + np.log(odds)
-    return softmax(logs) @ np.array(weights), float(np.logaddexp.reduce(logs))
+    return softmax(logs) @ np.array(weights)

@@ -1,0 +1,194 @@
+"""Evidence from three walks: a far-reaching undirected one, and short ones among authorities and among hubs."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+
+from distgssl.base.types import Array, Report
+from distgssl.graph.search import components, joined_to
+from distgssl.kernels import dense, evidence
+from distgssl.kernels.decide import NOISE, TOTAL
+from distgssl.linalg.vectors import Loop, Vector, lazily, ratio
+from distgssl.methods import walks
+from distgssl.methods.auto.folds import HeldOut
+from distgssl.methods.decision import Leaders, ScoreBatch, trusted
+from distgssl.methods.labelling import warm_guess
+from distgssl.methods.seeds import Seeds, batch_width, copy_columns, one_hot, side_by_side
+from distgssl.methods.theta import Regularised
+from distgssl.runtime.matrix import Matrix
+from distgssl.runtime.rank import Rank
+from distgssl.runtime.warm import WarmStart
+
+FAR_ALPHA, NEAR_ALPHA = 0.99, 0.7
+ROUGH = 0.03
+"""Learning solves to this residual, times the root of the labelled share: the fewer the labels, the fainter f."""
+CHEAP, HASTY = 4_000_000, 5
+"""Past so many edges times classes, learning takes only so many iterations, and the solve may stop once settled."""
+FIRST_TOL, SETTLED, UNSETTLED = 2e-3, 2e-3, 1e-4
+"""From the first tolerance on, no more than a share of the nodes may have a residual above a share of their scores."""
+FLOOR = 0.02
+"""Added to each share, over the number of classes, so that a walk that never arrives has a finite say."""
+SIDES = {"authority": "in", "hub": "out"}
+
+
+class Walks:
+    """Each walk's scores, as the logarithms of their shares. The undirected walk also gives a `direction`.
+
+    On a well-mixed graph, shares hardly differ from the mixture that all of a component tends to as α nears one. Their
+    direction away from that mixture still tells the class.
+    """
+
+    typical: ClassVar[dict[str, tuple[float, ...]]] = {
+        "undirected": (0.6, 0.1, -0.6, 0.0),
+        "direction": (2.1, 1.2, 0.0, 0.0),
+        "authority": (0.15, 0.65, 0.8, 0.0),
+        "hub": (0.15, 0.7, 0.3, 0.0),
+    }
+
+    def __init__(
+        self, rank: Rank, seeds: Seeds, preconditioner: str | None, limit: int, start: WarmStart | None
+    ) -> None:
+        self.rank, self.seeds, self.start, self.cheap = rank, seeds, start, rank.graph.edges * seeds.classes <= CHEAP
+        self._far = Regularised(walks.undirected(rank), FAR_ALPHA, preconditioner, FIRST_TOL, limit)
+        labels = components(rank)
+        homes, sizes = np.unique(rank.rows(labels, seeds.nodes), return_counts=True)
+        self._main = labels == homes[sizes.argmax()]
+        self._sides = SIDES if rank.graph.directed else {"authority": "in"}  # without direction, they are one walk
+
+    def _labels(self, seeds: Seeds, first: int, width: int) -> Vector:
+        """Return y for the undirected walk, in which every label carries the same mass, whatever its degree."""
+        return one_hot(self.rank, seeds.times(walks.inverse_root(self._degrees("both", seeds))), first, width)
+
+    def _near(self, walk: str, seeds: Seeds, first: int, width: int) -> Vector:
+        """Return Θy + αΘ²y for a two-step walk."""
+        rank, theta = self.rank, getattr(walks, walk)(self.rank)
+        y = one_hot(rank, seeds, first, width, np.float32)
+        x, out = rank.vector(width, np.float32, hot=True), rank.vector(width, np.float32, hot=True)
+        theta.times(y, x)
+        rank.each(dense.recur, x, y, x, (NEAR_ALPHA, 1, 0))
+        theta.times(x, out)
+        return out
+
+    def _degrees(self, side: str, seeds: Seeds) -> Array:
+        return self.rank.rows(Matrix(self.rank, side).row_sums(), seeds.nodes).ravel()
+
+    def _to_log_shares(self, walk: str, seeds: Seeds) -> Callable[[Array], Array]:
+        """Return what changes rows of scores in place. Each class's mass is that of its labels, which walks keep."""
+        degrees = self._degrees(SIDES.get(walk, "both"), seeds)
+        factors = ratio(1.0, seeds.times(np.sqrt(degrees) if walk in SIDES else degrees > 0).totals)
+
+        def change(scores: Array) -> Array:
+            evidence.to_shares(scores, factors, FLOOR / seeds.classes)
+            return np.log(scores, out=scores)
+
+        return change
+
+    def _direction(self, seeds: Seeds, weight: float) -> Callable[[Array, Array, Array], None]:
+        """Return what adds the direction to logits. Only the component with the most labels is taken to be mixed."""
+        inside = seeds.times(self.rank.rows(self._main, seeds.nodes).ravel()).totals
+        mixtures = np.array([0 * inside, ratio(inside, inside.sum())])
+        factors = np.array([ratio(1.0, seeds.totals), walks.inverse_root(inside)])
+        return lambda scores, main, logits: evidence.add_direction(
+            scores, main.ravel(), mixtures, factors, weight, np.empty(seeds.classes), logits
+        )
+
+    def held_out(self, held: HeldOut) -> Array:
+        """Solve each fold roughly, and keep only the hidden nodes' rows."""
+        rank, nodes, classes = self.rank, held.seeds.nodes, self.seeds.classes
+        columns, main = side_by_side(held.training), rank.rows(self._main, nodes)
+        width, found = batch_width(rank, columns.classes), {}
+        rough, limit = ROUGH * np.sqrt(len(self.seeds.nodes) / rank.nodes), self._far.limit if self.cheap else HASTY
+
+        def rows(walk: str, first: int) -> Array:
+            if walk == "undirected":
+                return rank.rows(self._far.roughly(self._labels(columns, first, width), rough, limit), nodes)
+            return rank.rows(self._near(walk, columns, first, width), nodes)
+
+        for walk in ("undirected", *self._sides):
+            batches = [rank.remember("folds", lambda: rows(walk, first)) for first in range(0, columns.classes, width)]
+            scores = np.hstack(batches)[:, : columns.classes].reshape(len(nodes), -1, classes)
+            found[walk] = scores[np.arange(len(nodes)), held.fold].astype(np.float32)
+        direction = np.zeros((len(nodes), classes), np.float32)
+        for fold, training in enumerate(held.training):
+            here, added = held.fold == fold, direction[held.fold == fold]
+            self._direction(training, 1.0)(found["undirected"][here], main[here], added)
+            direction[here] = added
+            for walk, scores in found.items():
+                scores[here] = self._to_log_shares(walk, training)(scores[here])
+        return np.stack([found["undirected"], direction, found["authority"], found.get("hub", found["authority"])], 2)
+
+    def _solve(self, tol: float, earlier: Vector | None) -> Loop:
+        """Solve the undirected walk, a batch of classes at a time, going on from any `earlier` scores."""
+        rank, seeds, width, self._far.tol = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes), tol
+
+        def begin() -> dict[str, Any]:
+            scores = earlier or rank.vector(seeds.classes, np.float32)
+            return {"scores": scores, "leaders": Leaders.start(rank), "iterations": 0, "residual": 0.0}
+
+        for s in rank.loop("batches", begin):
+            first, count = s.step * width, min(width, seeds.classes - s.step * width)
+            if count <= 0:
+                return s
+            rank.batch = s.step, -(-seeds.classes // width)
+            guess = rank.vector(width) if earlier else warm_guess(rank, self.start, seeds, first, width, "walk ")
+            if earlier:
+                rank.each(copy_columns, guess, 0, s.scores, first)
+            found = self._far.solve(self._labels(seeds, first, width), guess)
+            rank.each(copy_columns, s.scores, first, found.x, 0)
+            s.leaders.add(rank, ScoreBatch(found.x, 0, np.ones(count), first), found.residual)
+            s.iterations, s.residual = s.iterations + found.iterations, max(s.residual, found.relative)
+            del found, guess
+        raise AssertionError
+
+    def finish(self, tol: float, may_settle: bool) -> tuple[Vector, Vector, Report]:
+        """Return the undirected walk's scores, which of them stand clear of the solver's error, and a report.
+
+        If it `may_settle`, the solve stops short of `tol` once nearly every node's own residual is small beside its
+        scores. That never happens where scores fade out, as on long paths.
+        """
+        rank, goal, scores, iterations = (
+            self.rank,
+            max(tol, FIRST_TOL) if may_settle and not self.cheap else tol,
+            None,
+            0,
+        )
+        while True:
+            s = rank.remember("round", lambda: vars(self._solve(goal, scores)))
+            scores, best, iterations = s["scores"], s["leaders"].best, iterations + s["iterations"]
+            if goal <= tol or not (excess := self._unsettled(best)):
+                self._far.release()
+                report = {"iterations": iterations, "residual": s["residual"], "tol": goal}
+                return scores, trusted(rank, best), {**report, "stopped_by": "residual" if goal <= tol else "settled"}
+            goal = max(tol, goal / excess)
+
+    def _unsettled(self, best: Vector) -> float:
+        """Return by what factor the residual should still fall, or zero."""
+        rank, factors = self.rank, np.array([1, 10, 100], np.float32)
+
+        def count(best: Array, joined: Array) -> list[Any]:
+            noise, allowed = best[:, NOISE], SETTLED * best[:, TOTAL]
+            return [np.count_nonzero(joined[:, 0] & ~(noise < allowed * factor)) for factor in factors]
+
+        loud = rank.sum(count, best, joined_to(rank, self.seeds.nodes)) > UNSETTLED * rank.nodes
+        return (0, 20, 200, np.inf)[loud.sum()]
+
+    def _all_near(self, walk: str) -> Vector:
+        rank, seeds, width = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes)
+        if width == seeds.classes:
+            return self._near(walk, seeds, 0, width)
+        scores = rank.vector(seeds.classes, np.float32)
+        for first in range(0, seeds.classes, width):
+            rank.each(copy_columns, scores, first, self._near(walk, seeds, first, width), 0)
+        return scores
+
+    def add(self, logits: Vector, weights: dict[str, float], far: Vector) -> None:
+        """Add the evidence of the walks whose weights are not zero."""
+        rank = self.rank
+        rank.each(self._direction(self.seeds, weights["direction"]), far, self._main, logits)
+        if not rank.graph.directed:
+            weights = {**weights, "authority": weights["authority"] + weights["hub"]}
+        for walk in (walk for walk in ("undirected", *self._sides) if weights[walk]):
+            change, weight = self._to_log_shares(walk, self.seeds), np.float32(weights[walk])
+            scores = lazily(np.copy, far) if walk == "undirected" else self._all_near(walk)
+            rank.each(np.add, logits, lazily(lambda x: np.multiply(change(x), weight, out=x), scores), logits)
