@@ -28,7 +28,7 @@ SHRINK = 3
 
 
 def _traits(rank: Rank) -> Vector:
-    """Return each node's number of neighbours, and its standardised log(1 + degree), in and out."""
+    """Return each node's number of links, and its standardised log(1 + degree), in and out."""
 
     def logs(*counts: Array) -> Array:
         return np.log1p(np.array([each.ravel() for each in counts], np.float32))
@@ -41,7 +41,7 @@ def _traits(rank: Rank) -> Vector:
         def traits(links: Array, *counts: Array) -> Array:
             return np.column_stack([links, *((logs(*counts) - mean[:, None]) / spread[:, None])]).astype(np.float32)
 
-        return lazily(traits, Matrix(rank, "both").row_counts(), *counts)
+        return lazily(traits, counts[0] + counts[1] if rank.graph.directed else counts[0], *counts)
 
     return rank.keep_vector("traits", make)
 

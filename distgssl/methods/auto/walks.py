@@ -15,7 +15,7 @@ from distgssl.methods.auto.folds import HeldOut
 from distgssl.methods.decision import Leaders, ScoreBatch, trusted
 from distgssl.methods.labelling import warm_guess
 from distgssl.methods.seeds import Seeds, batch_width, copy_columns, one_hot, side_by_side
-from distgssl.methods.theta import Regularised
+from distgssl.methods.theta import OneStep, Regularised
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.rank import Rank
 from distgssl.runtime.warm import WarmStart
@@ -29,7 +29,6 @@ FIRST_TOL, SETTLED, UNSETTLED = 2e-3, 2e-3, 1e-4
 """From the first tolerance on, no more than a share of the nodes may have a residual above a share of their scores."""
 FLOOR = 0.02
 """Added to each share, over the number of classes, so that a walk that never arrives has a finite say."""
-SIDES = {"authority": "in", "hub": "out"}
 
 
 class Walks:
@@ -50,15 +49,19 @@ class Walks:
         self, rank: Rank, seeds: Seeds, preconditioner: str | None, limit: int, start: WarmStart | None
     ) -> None:
         self.rank, self.seeds, self.start, self.cheap = rank, seeds, start, rank.graph.edges * seeds.classes <= CHEAP
-        self._far = Regularised(walks.undirected(rank), FAR_ALPHA, preconditioner, FIRST_TOL, limit)
+        out, into = Matrix(rank, "out").row_sums(), Matrix(rank, "in").row_sums()
+        self._degrees = {"undirected": out + into if rank.graph.directed else out, "authority": into, "hub": out}
+        scale = rank.store(walks.inverse_root(self._degrees["undirected"]))
+        theta = OneStep(rank, scale, scale if rank.graph.directed else None)  # on W + Wᵀ, which needs no merging
+        self._far = Regularised(theta, FAR_ALPHA, preconditioner, FIRST_TOL, limit)
         labels = components(rank)
         homes, sizes = np.unique(rank.rows(labels, seeds.nodes), return_counts=True)
         self._main = labels == homes[sizes.argmax()]
-        self._sides = SIDES if rank.graph.directed else {"authority": "in"}  # without direction, they are one walk
+        self._sides = ("authority", "hub")[: 1 + rank.graph.directed]  # without direction, they are one walk
 
     def _labels(self, seeds: Seeds, first: int, width: int) -> Vector:
         """Return y for the undirected walk, in which every label carries the same mass, whatever its degree."""
-        return one_hot(self.rank, seeds.times(walks.inverse_root(self._degrees("both", seeds))), first, width)
+        return one_hot(self.rank, seeds.times(walks.inverse_root(self._degree("undirected", seeds))), first, width)
 
     def _near(self, walk: str, seeds: Seeds, first: int, width: int) -> Vector:
         """Return Θy + αΘ²y for a two-step walk."""
@@ -70,13 +73,13 @@ class Walks:
         theta.times(x, out)
         return out
 
-    def _degrees(self, side: str, seeds: Seeds) -> Array:
-        return self.rank.rows(Matrix(self.rank, side).row_sums(), seeds.nodes).ravel()
+    def _degree(self, walk: str, seeds: Seeds) -> Array:
+        return self.rank.rows(self._degrees[walk], seeds.nodes).ravel()
 
     def _to_log_shares(self, walk: str, seeds: Seeds) -> Callable[[Array], Array]:
         """Return what changes rows of scores in place. Each class's mass is that of its labels, which walks keep."""
-        degrees = self._degrees(SIDES.get(walk, "both"), seeds)
-        factors = ratio(1.0, seeds.times(np.sqrt(degrees) if walk in SIDES else degrees > 0).totals)
+        degrees = self._degree(walk, seeds)
+        factors = ratio(1.0, seeds.times(degrees > 0 if walk == "undirected" else np.sqrt(degrees)).totals)
 
         def change(scores: Array) -> Array:
             evidence.to_shares(scores, factors, FLOOR / seeds.classes)
