@@ -48,14 +48,16 @@ def cluster(run: Run, graph: Any, k: int) -> Result:
     [3, 3]
     """
     own = ClusteringOptions.among({**run.options, "k": k})
-    k, how, method, embedding = own.k, _teleport(own.damping, own.max_iter), own.method, own.embedding
+    k, how, embedding = own.k, _teleport(own.damping, own.max_iter), own.embedding
+    method = own.method or ("directed" if "damping" in run.options else "regularised")
+    measured = "flow" if method == "flow" else "directed"  # as `normalized_cut` does
     if k > 2:
         need("sklearn.cluster", "ml")
     if target := run.output("embedding"):
         output_kind(target, None)
     graph, block, size = run.graph(graph), spectral.block_size(k), 4 if own.tol >= spectral.SINGLE_TOL else 8
     least = own.min_component or graph.nodes // (10 * k)
-    needs = Needs(block, 24, 0, 112 + 2 * size * block, 4 + size, finds_pi=True, temporaries=48 * block, traffic=size)
+    needs = Needs(block, 24, 0, 112 + 2 * size * block, 8 + size, finds_pi=True, temporaries=48 * block, traffic=size)
     work = Work(graph.snapshot, needs, partial(spectral.embed, method=method, how=how, k=k, least=least, tol=own.tol))
     if run.options.get("dry_run"):
         return dry_run(run, graph, work)
@@ -82,8 +84,8 @@ def cluster(run: Run, graph: Any, k: int) -> Result:
             vectors.write(embedding)
         return {"method": method, "k": k, **report, **first, "passes": first["passes"] + report["passes"]}
 
-    program = partial(spectral.assign, method=method, how=how, embedding=found.columns, k=k, centres=centres)
-    work = Work(graph.snapshot, Needs(k, per_node=112, temporaries=32 * k), program)
+    program = partial(spectral.assign, method=measured, how=how, embedding=found.columns, k=k, centres=centres)
+    work = Work(graph.snapshot, Needs(k, per_node=112, finds_pi=True, temporaries=32 * k), program)
     result = solve(run, graph, work, View({"cluster": "cluster"}, "cluster"), describe)
     result.embedding = vectors
     return result

@@ -96,6 +96,7 @@ class SweepOptions(Options):
     """Those of `sweep`, besides L^γ-PageRank's."""
 
     class_: Any = option(None, Values("NAME"), "sweep only this class")
+    cut: str = option("seeds", Choice("seeds", "half", "any"), "which prefixes may win; any is the slides' rule")
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,9 @@ class SpectralOptions(Options):
 class ClusteringOptions(SpectralOptions):
     """Those of `cluster`."""
 
+    method: str = option(
+        None, Choice("regularised", "directed", "flow"), "the walk (regularised; with --damping, the paper's directed)"
+    )
     k: int = option(None, Whole(2, MOST_CLUSTERS), "the number of clusters")
     min_component: int | None = option(None, Whole(), "leave out smaller components (a tenth of a mean cluster)")
     embedding: Any = option(None, Path(), "write the eigenvectors too")

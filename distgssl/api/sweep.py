@@ -30,7 +30,7 @@ FORM_NEEDS = Needs(8, hot=40, cold=24, per_node=64, per_entry=8, traffic=8)
 def sweep(run: Run, graph: Any, seeds: Any) -> Result:
     """Find, for each class, the set around its seeds with the least generalised conductance.
 
-    Nodes are ranked by their L^γ-PageRank over D_γ, and every prefix within a seed's component is tried.
+    Nodes are ranked by their L^γ-PageRank over D_γ, and the prefixes within a seed's component are tried.
 
     Parameters
     ----------
@@ -53,7 +53,7 @@ def sweep(run: Run, graph: Any, seeds: Any) -> Result:
     """
     method, class_, graph = LGamma.among(run.options), run.option("class_"), run.graph(graph, seeds)
     matched = match_seeds(run, graph, seeds, bare=True)
-    matched = matched if class_ is None else matched.only(class_)
+    everyone, matched = matched.seeds.nodes, matched if class_ is None else matched.only(class_)
     classes, needs = matched.classes, needs_of(method, matched.seeds, Rule())
     if method.mu == "auto" and len(classes) < 2:
         raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
@@ -66,7 +66,8 @@ def sweep(run: Run, graph: Any, seeds: Any) -> Result:
             run.summary.append(f"{kind}: {found['size']:,} nodes, conductance {found['conductance']:.4g}")
         return {**report, "classes": classes, "sets": dict(zip(classes, report["sets"]))}
 
-    work = Work(graph.snapshot, needs, partial(programs.sweep, seeds=matched.seeds, method=method))
+    program = partial(programs.sweep, seeds=matched.seeds, method=method, rule=run.option("cut"), everyone=everyone)
+    work = Work(graph.snapshot, needs, program)
     return solve(run, graph, work, View({}, "label", classes, members=True), describe, classes=matched.originals)
 
 

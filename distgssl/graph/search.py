@@ -70,6 +70,20 @@ def joined_to(rank: Rank, nodes: Array) -> Vector:
     return isin(labels, np.unique(rank.rows(labels, nodes)))
 
 
+def hops_to_reach(matrix: Matrix, nodes: Array, share: float) -> float:
+    """Return within how many hops of `nodes` a share lies of all that they reach. It is at least one.
+
+    Past `MOST_PASSES` hops, the search is taken to go on at its mean pace.
+    """
+    rank, counts = matrix.rank, [len(nodes)]
+    goal = share * rank.sum(np.count_nonzero, joined_to(rank, nodes))
+    reached = rank.store(rank.placed(nodes, 0 * nodes, np.ones(len(nodes), np.float32), 1))
+    while counts[-1] < goal and len(counts) <= MOST_PASSES:
+        rank.each(np.sign, matrix.times(reached, out=reached, add=True), reached)
+        counts.append(rank.sum(np.count_nonzero, reached))
+    return max(1.0, float(np.interp(goal, counts, range(len(counts))) * max(1, goal / counts[-1])))
+
+
 def fill_from_nearest(rank: Rank, keys: Vector) -> None:
     """Give every node whose key is zero the greatest key among the nearest nodes with a positive one.
 

@@ -168,7 +168,9 @@ class LGamma(Method):
 
     name = "lgamma"
     gamma: float | str = option(2.0, Number(0, 10, "]", auto=True), "the power of the Laplacian")
-    mu: float | str | None = option(None, Number(1e-11, 1e12, "[]", auto=True), "the weight of the labels (0.01^gamma)")
+    mu: float | str | None = option(
+        None, Number(1e-11, 1e12, "[]", auto=True), "the weight of the labels (by distance)"
+    )
     laplacian: str = option("combinatorial", Choice("combinatorial", "normalized"), "normalized is cheaper with hubs")
     diagonal: str = option("auto", Choice("auto", "exact", "estimate"), "how to obtain D_gamma")
     balance: str = option("mass", *BALANCE)
@@ -177,7 +179,7 @@ class LGamma(Method):
 
     @property
     def learns(self) -> bool:
-        return "auto" in (self.gamma, self.mu)
+        return self.gamma == "auto" or self.mu in ("auto", None)
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
         from distgssl.methods.lgamma import fractions

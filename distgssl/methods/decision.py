@@ -33,7 +33,8 @@ class Rule:
     """Keep what a later run can start from."""
     teleports: bool = False
     """Scores reach nodes that no path does."""
-    signed: bool = False
+    support: Vector | None = None
+    """Where scores have signs, confidence rises with the winner's lead times this."""
 
 
 @dataclass
@@ -160,10 +161,12 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
     voted = np.where(rank.rows(scored, seeds.nodes), rank.rows(leaders.label, seeds.nodes), -1).ravel()
     fixed = seeds.where(voted < 0) if rule.relabel else seeds
 
-    def judge(span: range, best: Array, label: Array, scored: Array, confidence: Array) -> Array:
+    def judge(span: range, best: Array, label: Array, scored: Array, support: Any, confidence: Array) -> Array:
         """Write the confidence. Return keys that hold the best score above the label, or zero without one."""
-        lead = best[:, BEST] - best[:, SECOND].clip(-best[:, TOTAL]) if rule.signed else best[:, BEST]
+        lead = best[:, BEST] - best[:, SECOND].clip(-best[:, TOTAL]) if rule.support else best[:, BEST]
         np.divide(lead, best[:, TOTAL], out=confidence[:, 0], where=scored[:, 0] & (best[:, TOTAL] > 0))
+        if rule.support:
+            confidence[:] = 1 - 1 / (1 + support * confidence)
         np.clip(confidence, 0, 1, out=confidence)
         strength, here = abs(best[:, BEST]), within(fixed.nodes, span)
         rows = fixed.nodes[here] - span.start
@@ -172,7 +175,7 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
         return keys * scored[:, 0]
 
     confidence = rank.vector(1, np.float32)
-    keys = rank.map(judge, rank.span, leaders.best, leaders.label, scored, confidence)
+    keys = rank.map(judge, rank.span, leaders.best, leaders.label, scored, rule.support, confidence)
     unscored = rank.nodes - int(rank.sum(np.count_nonzero, scored))
     if unscored:
         fill_from_nearest(rank, keys)

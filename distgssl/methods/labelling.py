@@ -83,8 +83,8 @@ class ScoringModel(Model):
     """How much of its own label a node's score holds outright."""
     teleports = False
     """Scores reach nodes that no path does."""
-    signed = False
-    """Negative scores mean something, and are not just the solver's error."""
+    support: Vector | None = None
+    """As in `Rule`."""
     density: Vector | None = None
     """The weights under which f has the same total as y, if not ones."""
 
@@ -103,7 +103,7 @@ class ScoringModel(Model):
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
         rank, columns, classes = self.rank, side_by_side(sets), sets[0].classes
         width, keeping = batch_width(rank, columns.classes), rule.keep_scores or rule.priors is not None
-        rule = replace(rule, teleports=self.teleports, signed=self.signed)
+        rule = replace(rule, teleports=self.teleports, support=self.support)
         for s in rank.loop("batches", lambda: {"leaders": None, "results": [], "iterations": 0, "residual": 0.0}):
             first, rank.batch = s.step * width, (s.step, -(-columns.classes // width))
             last = min(first + width, columns.classes)

@@ -12,12 +12,12 @@ from distgssl.linalg.eigen import top_eigenvectors
 from distgssl.linalg.vectors import Vector, isin, ratio
 from distgssl.methods.seeds import Seeds, batch_width, random_signs
 from distgssl.methods.stationary import Teleport
-from distgssl.methods.walks import directed, flow
+from distgssl.methods.walks import directed, flow, regularised
 from distgssl.points.kmeans import unit_rows
 from distgssl.runtime.columns import Columns, Outputs
 from distgssl.runtime.rank import Rank
 
-OPERATORS = {"directed": directed, "flow": flow}
+OPERATORS = {"directed": directed, "flow": flow, "regularised": regularised}
 SINGLE_TOL = 1e-5
 """Eigenvectors to this tolerance can be found in single precision."""
 

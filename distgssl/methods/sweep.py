@@ -34,8 +34,23 @@ def _sketch(laplacian: Laplacian, gamma: float) -> list[Vector]:
     return columns
 
 
-def _sweep_component(model: LGammaPageRank, score: Vector, inside: Vector, payloads: list[Vector]) -> dict[str, Any]:
-    """Return the best prefix of one component: its last key, size, cut and volumes, with the profile."""
+def _may_win(cut: str, own: Array, rivals: Array, seeds: Array, smaller: Array) -> Array:
+    """Say which prefixes a rule allows, from the seeds of its own and other classes in each, and in the component.
+
+    A set and its complement have the same conductance, so the best of all prefixes is often all but another class.
+    """
+    if cut == "seeds":
+        return (own >= min(3, seeds[0])) & (4 * rivals <= own if seeds[1] else smaller)
+    return smaller | (cut == "any")
+
+
+def _sweep_component(
+    model: LGammaPageRank, score: Vector, inside: Vector, payloads: list[Vector], sides: list[Array], rule: str
+) -> dict[str, Any]:
+    """Return the best prefix of one component: its last key, size, cut and volumes, with the profile.
+
+    `sides` holds the component's seeds of this class, and those of the others.
+    """
     rank, gamma, exact = model.rank, model.gamma, model.gamma in (1, 2)
     count, whole = rank.sum(lambda inside, d: (inside.sum(), d[inside].sum()), inside, model.diagonal)
     marks = np.unique(
@@ -43,7 +58,7 @@ def _sweep_component(model: LGammaPageRank, score: Vector, inside: Vector, paylo
             [np.geomspace(1, count, PROFILE_POINTS // 2), np.linspace(1, count, PROFILE_POINTS // 2)]
         ).astype(int)
     )
-    best, profile, carried, seen = np.empty((0, 6)), [], 0.0, 0
+    best, profile, carried, seen, passed = np.empty((0, 6)), [], 0.0, 0, np.zeros((2, 1))
     for nodes, scores, rows in ranked(rank, score, inside, [model.diagonal, *payloads]):
         sums = running_sums(rows, carried)
         carried, sizes, seen = sums[-1], np.arange(seen + 1, seen + len(nodes) + 1), seen + len(nodes)
@@ -52,10 +67,16 @@ def _sweep_component(model: LGammaPageRank, score: Vector, inside: Vector, paylo
         conductance = np.where((sizes < count) & (smaller > 1e-13 * whole), ratio(cut, smaller), np.inf)
         table = np.column_stack([conductance, sizes, scores, nodes, cut, sums[:, 0]])
         profile += table[np.isin(sizes, marks) & (conductance < np.inf), 1::-1].tolist()
-        best = np.vstack(
-            [best, table[conductance <= np.partition(conductance, min(CANDIDATES, len(nodes)) - 1)[:CANDIDATES].max()]]
+        passed = passed[:, -1:] + np.cumsum([np.isin(nodes, side) for side in sides], axis=1)
+        allowed = _may_win(
+            rule, passed[0], passed[1], np.array([*map(len, sides)]), 2 * sums[:, 0] <= whole * (1 + 1e-12)
         )
+        table[~allowed, 0] = np.inf
+        least = np.partition(table[:, 0], min(CANDIDATES, len(nodes)) - 1)[:CANDIDATES].max()
+        best = np.vstack([best, table[table[:, 0] <= least]])
         best = best[np.argsort(best[:, 0], kind="stable")[: 1 if exact else CANDIDATES]]
+    if best[0, 0] == np.inf and rule != "any":
+        return _sweep_component(model, score, inside, payloads, sides, "half" if rule == "seeds" else "any")
     if not exact and best[0, 0] < np.inf:
         best = best[best[:, 0] < np.inf]
         for first in range(0, len(best), rank.width):
@@ -78,11 +99,15 @@ def _sweep_component(model: LGammaPageRank, score: Vector, inside: Vector, paylo
     }
 
 
-def sweep(rank: Rank, seeds: Seeds, method: LGamma) -> tuple[Report, Outputs]:
-    """Find a set around each class's seeds. The outputs say which nodes are in each."""
+def sweep(rank: Rank, seeds: Seeds, method: LGamma, rule: str, everyone: Array) -> tuple[Report, Outputs]:
+    """Find a set around each class's seeds. The outputs say which nodes are in each.
+
+    `everyone` holds the seeds of all classes, those that are not swept among them.
+    """
     model, labels = method.model(rank, seeds, None), components(rank)
     laplacian, gamma = model.laplacian, model.gamma
     homes, width = rank.rows(labels, seeds.nodes).ravel(), batch_width(rank, seeds.classes)
+    all_homes = rank.rows(labels, everyone).ravel()
     sketch = [] if gamma in (1, 2) else _sketch(laplacian, gamma)
     for s in rank.loop("sweeps", lambda: {"sets": [], "members": [], "iterations": 0}):
         first = s.step * width
@@ -97,8 +122,9 @@ def sweep(rank: Rank, seeds: Seeds, method: LGamma) -> tuple[Report, Outputs]:
             payloads = sketch or [cut_changes(laplacian.matrix, gamma, score, model.diagonal)]
             member, found = rank.vector(1, np.uint8, lasting=True), []
             for home in np.unique(homes[seeds.codes == code]):
-                inside = labels == home
-                found.append(_sweep_component(model, score, inside, payloads))
+                inside, own = labels == home, seeds.nodes[(seeds.codes == code) & (homes == home)]
+                sides = [own, np.setdiff1d(everyone[all_homes == home], own)]
+                found.append(_sweep_component(model, score, inside, payloads, sides, rule))
 
                 def mark(span: range, member: Array, score: Array, inside: Array, key: Key = found[-1]["key"]) -> None:
                     member[:, 0] |= inside[:, 0] & up_to(score, span, key)

@@ -78,6 +78,26 @@ def undirected(rank: Rank, how: Teleport | None = None) -> Theta:
     return theta
 
 
+def regularised(rank: Rank, how: Teleport, among: Scaling = None) -> OneStep:
+    """The undirected walk with τ more links from each node to anywhere, after Amini, Chen, Bickel and Levina, 2013.
+
+    Where degrees are uneven, the least cuts only remove whiskers, and the extra links tie those in. Even graphs have
+    no whiskers, and get none, since their clusters may be far fainter than the links would be.
+    """
+    matrix, (share, _) = Matrix(rank, "both"), _uniform(rank, among)
+    links = matrix.row_counts()
+    mean, square = rank.sum(np.sum, share * links) or 1, rank.sum(np.sum, share * links * links)
+    unevenness = np.sqrt(max(0, square - mean**2)) / mean
+    tau = 0.12 * mean * np.clip(unevenness - 0.4, 1e-9, 1)
+    d = matrix.row_sums() * (share > 0)
+    extra = tau * where(links > 0, ratio(d, links), share > 0)
+    root = rank.store(np.sqrt(d + extra))
+    theta = OneStep(rank, rank.store(ratio(1.0, root)))
+    u = rank.store(ratio(extra, root) / (np.sqrt(rank.sum(np.sum, extra)) or 1))
+    theta.pairs, theta.root, theta.report = [(u, u)], root, {"tau": tau}
+    return theta
+
+
 class TwoStep(Theta):
     """A mixture of the paper's two-step walks, with B = D⁺^−½ W D⁻^−½: BBᵀ among hubs, and BᵀB among authorities."""
 

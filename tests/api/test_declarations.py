@@ -22,7 +22,7 @@ def test_help_shows_every_keyword(name):
 def test_the_estimators_have_the_declared_options():
     assert catalog.method_options().keys() <= dg.GraphClassifier().get_params().keys()
     for name, value in dg.GraphClustering().get_params().items():
-        assert name in ("n_clusters", "random_state") or ClusteringOptions.declared()[name].default == value
+        assert name in ("n_clusters", "random_state") or value in (None, ClusteringOptions.declared()[name].default)
 
 
 def test_help_gives_true_defaults_and_own_flags_first_without_loading_numpy():

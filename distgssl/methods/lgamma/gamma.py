@@ -67,10 +67,10 @@ def _estimate_class(laplacian: Laplacian, seeds: Array, gammas: Array) -> dict[s
     hops = _hops(laplacian, seeds)
     member, size = _likely_set(laplacian, seeds, hops)
     cut, volumes = laplacian.forms(member, gammas, 1e-3)[0], []
-    for first in range(0, PROBES, rank.width):  # the mean of zᵀL^γz over signs z on the set is its volume
-        signs = random_signs(rank, first, rank.width)
-        volumes += list(laplacian.forms(signs * member, gammas, 1e-3))
-    conductance = cut / np.mean(volumes, axis=0)
+    for side in (member, 1 - member):  # the mean of zᵀL^γz over signs z on a set is its volume
+        probes = (random_signs(rank, first, rank.width) * side for first in range(0, PROBES, rank.width))
+        volumes.append(np.vstack([laplacian.forms(z, gammas, 1e-3) for z in probes]).mean(axis=0))
+    conductance = ratio(cut, np.min(volumes, axis=0))
     return {
         "gamma": float(gammas[conductance.argmin()]),
         "hops": hops,
@@ -104,7 +104,7 @@ def choose_gamma(laplacian: Laplacian, seeds: Seeds, gamma: float | str) -> tupl
         return float(gamma), {}
     rank = laplacian.rank
     small, even = rank.nodes <= EXACT_NODES, Laplacian(rank) if laplacian.normalized else laplacian
-    most = 3 if even.top <= 10 * even.mean_degree else 2
+    most = 3 if laplacian.is_even else 2
     gammas = np.arange(5, 5 * most + 1) / 5 if small else np.array([1.0, 2.0])
     estimate = rank.remember("gamma", lambda: estimate_gamma(rank, seeds, gammas, even)[0])
     return estimate["gamma"], {"gamma_estimate": estimate}

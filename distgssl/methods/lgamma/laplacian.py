@@ -41,6 +41,11 @@ class Laplacian:
         d, mean = self.degree, self.mean_degree
         return float(self.rank.max(lambda x: x.max(initial=0), d + ratio(self.matrix.times(d / mean), d) * mean)) or 1.0
 
+    @property
+    def is_even(self) -> bool:
+        """Whether it has no hubs."""
+        return bool(self.rank.max(lambda d: d.max(initial=0), self.degree) <= 7 * self.mean_degree)
+
     def check_range(self, gamma: float) -> None:
         """Refuse a power whose entries or their squares floating point cannot hold."""
         if abs(gamma * np.log10(self.top)) > 130:

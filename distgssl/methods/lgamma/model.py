@@ -43,9 +43,11 @@ class LGammaPageRank(ScoringModel):
         self.laplacian = matrix = Laplacian(rank, laplacian == "normalized")
         gamma, estimate = choose_gamma(matrix, seeds, gamma)
         matrix.check_range(gamma)
-        self.gamma, self.signed, self._classes = gamma, gamma > 1, seeds.classes
+        self.gamma, self._classes = gamma, seeds.classes
+        if gamma > 1:  # negative weights make scores overshoot, most of all on nodes with few links
+            self.support = (matrix.degree / matrix.mean_degree) ** 0.5
         self.report = {"gamma": gamma, "laplacian": laplacian, **estimate}
-        weight = mu if isinstance(mu, float) else default_mu(gamma)
+        weight = mu if isinstance(mu, float) else default_mu(matrix, seeds, gamma)
         typical = 1.0 if matrix.normalized else matrix.mean_degree**gamma
         if not fractions.serve(gamma, matrix.normalized) or mu == "auto":
             # Finding D_γ and the polynomial's degree takes time too, so what is plainly hopeless is refused first.

@@ -5,20 +5,27 @@ from functools import partial
 import numpy as np
 
 from distgssl.base.types import Array
+from distgssl.graph.search import hops_to_reach
 from distgssl.linalg.lanczos import shifted_solutions
 from distgssl.linalg.vectors import ratio
 from distgssl.methods.labelling import class_factors
 from distgssl.methods.lgamma.formula import System
-from distgssl.methods.seeds import batch_width, one_hot, side_by_side
+from distgssl.methods.lgamma.laplacian import Laplacian
+from distgssl.methods.seeds import Seeds, batch_width, one_hot, side_by_side
 
 MU_STEPS = 10.0 ** np.array([0, -0.5, 0.5, -1, 1, 1.5, -1.5, 2, 2.5, 3])
 """The candidates of ``--mu auto`` as multiples of the default, the nearest to it first."""
 FOLDS, MOST_HELD = 4, 4000
 
 
-def default_mu(gamma: float) -> float:
-    """Let μ shrink with γ, as the small eigenvalues of L^γ do, but not so far that CG crawls."""
-    return max(0.01**gamma, 1e-5)
+def default_mu(laplacian: Laplacian, seeds: Seeds, gamma: float) -> float:
+    """Return λ^γ, for the eigenvalue λ of a wave as long as the labels must travel: about 1 / hops².
+
+    Where a few hops reach nearly everything, λ is 0.01, or up to five times that if degrees are even.
+    """
+    hops = laplacian.rank.remember("hops", lambda: hops_to_reach(laplacian.matrix, seeds.nodes, 0.95))
+    most = np.interp(hops, [2.2, 3.2], [0.05, 0.01]) if laplacian.is_even else 0.01
+    return float(f"{max(min(most, 0.2 / hops**2) ** min(gamma, 2.5), 1e-10):.2g}")
 
 
 def choose_mu(system: System, balance: str) -> tuple[float, dict[str, float]]:
@@ -39,7 +46,7 @@ def choose_mu(system: System, balance: str) -> tuple[float, dict[str, float]]:
     group = np.where((folds >= 0) & (folds < used), folds, used)
     columns = side_by_side([seeds.where(group != fold) for fold in range(used)])
     mus, width = mu * MU_STEPS, batch_width(rank, columns.classes)
-    mus = mus[mus <= 10]
+    mus = mus[(mus <= 10) & (mus >= 1e-11)]
 
     def solve(first: int) -> Array:
         b, rows_of = one_hot(rank, columns, first, width) * inverse_root, partial(rank.rows, nodes=seeds.nodes[held])
@@ -52,4 +59,5 @@ def choose_mu(system: System, balance: str) -> tuple[float, dict[str, float]]:
     right, truth = own.argmax(axis=2) == seeds.codes[held], seeds.codes[held]
     counts = np.bincount(truth, minlength=classes)
     scores = (right.mean(axis=1) + right @ ratio(np.ones(1), counts)[truth] / np.count_nonzero(counts)) / 2
-    return float(mus[scores.argmax()]), {f"{mu:.3g}": float(score) for mu, score in sorted(zip(mus, scores))}
+    doubt = (mus != mu) * np.sqrt(max(scores[0] * (1 - scores[0]), 0.1) / len(held))  # a few labels can mislead
+    return float(mus[(scores - doubt).argmax()]), {f"{mu:.3g}": float(score) for mu, score in sorted(zip(mus, scores))}
