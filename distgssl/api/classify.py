@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from distgssl.api.about_nodes import Evidence
 from distgssl.api.commands import ClassifyOptions
 from distgssl.api.graph import Graph
 from distgssl.api.matching import Matched, several_classes
@@ -53,7 +54,7 @@ def read_priors(priors: Any, classes: list[Any]) -> Any:
 
 
 def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Rule, report: Report) -> Report:
-    census, seeds, classes = report.pop("census"), matched.seeds, matched.classes
+    census, seeds, classes = report.pop("census"), matched.seeds.single(), matched.classes
     shares, doubted = census.predicted / census.predicted.sum(), census.contradicted
     name = getattr(getattr(method, "walk", None), "__name__", method.name)
     nodes = graph.snapshot.names_of(seeds.nodes[doubted[:LISTED]], run.engine.tasks()) if len(doubted) else None
@@ -127,7 +128,8 @@ def classify(run: Run, graph: Any, labels: Any) -> Result:
 def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> Result:
     """Do the work of `classify`. With `keep_state`, a later run can start from the result."""
     own, method = ClassifyOptions.among(run.options), choose_method(run.options)
-    graph = run.graph(graph, labels, own.warm_start)
+    evidence = Evidence(run, own)
+    graph = run.graph(graph, labels, own.warm_start, *evidence.given, nodes=evidence.nodes)
     matched = several_classes(run, graph, labels)
     seeds, classes = matched.seeds, matched.classes
     if len(seeds.nodes) == graph.nodes > seeds.classes > 2 and not (own.relabel or own.scores):
@@ -136,6 +138,7 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
             "every node has a label, so there is nothing to classify. If a class marks the unlabelled ones, name "
             f"it, as in {example}; to check the labels against the graph, pass --relabel"
         )
+    (method,) = evidence.added_to([method], graph, classes)
     rule = Rule(
         read_priors(own.priors, classes),
         own.relabel,

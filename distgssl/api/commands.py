@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from distgssl.base.options import Choice, Number, Option, Options, Path, Switch, Values, Whole, option
-from distgssl.formats.options import FeatureOptions, LabelOptions, ReadOptions
+from distgssl.base.options import Choice, Data, Number, Option, Options, Path, Switch, Values, Whole, option
+from distgssl.formats.options import FeatureOptions, LabelOptions, ReadOptions, SideOptions
 from distgssl.methods import catalog
 from distgssl.runtime.settings import ClusterOptions, Settings
 
@@ -52,7 +52,17 @@ class OutputOptions(Options):
 
 
 @dataclass(frozen=True)
-class ClassifyOptions(Options):
+class EvidenceOptions(Options):
+    """What else is known about nodes."""
+
+    features: Any = option(None, Data(), "for auto: the nodes' features, in any form that knn reads")
+    base_scores: Any = option(None, Data(), "for auto: another model's probabilities, in a column for each class")
+    votes: bool = option(False, Switch(), "rows that disagree about a node are shares, and no error")
+    multi_label: bool = option(False, Switch(), "a node may have several classes, each in a row of its own")
+
+
+@dataclass(frozen=True)
+class ClassifyOptions(EvidenceOptions):
     """Those of `classify` that no method owns."""
 
     method: Any = option(None, Values("NAME"), f"{', '.join(catalog.METHODS)}, or a walk ({catalog.DEFAULT.name})")
@@ -67,7 +77,7 @@ class ClassifyOptions(Options):
 
 
 @dataclass(frozen=True)
-class EvaluateOptions(Options):
+class EvaluateOptions(EvidenceOptions):
     """Those of `evaluate` that no method owns."""
 
     method: Any = option((None,), Listed(Values("NAME")), f"methods to compare ({catalog.DEFAULT.name})")
@@ -192,6 +202,7 @@ RUNNING = {"where it runs": Settings.declared() | ClusterOptions.declared() | Re
 READING = {"reading edges": ReadOptions.declared(), **RUNNING}
 SEEDING = {"reading labels or seeds": LabelOptions.declared(), **READING}
 COMPUTING = {"output": OutputOptions.declared(), **SEEDING}
+LEARNING = {**COMPUTING, "reading features": SideOptions.declared()}
 METHOD, LGAMMA = catalog.method_options(), catalog.LGamma.declared()
 GRID = {
     name: replace(each, values=Listed(each.values)) for name, each in METHOD.items() if name not in ("tol", "max_iter")
@@ -201,7 +212,7 @@ _TEXT = _some(ReadOptions.declared(), "delimiter", "header", "quoting", "decimal
 
 COMMANDS = {
     "classify": Command(
-        "label every node from a few known labels", LABELS, ClassifyOptions.declared() | METHOD, COMPUTING
+        "label every node from a few known labels", LABELS, ClassifyOptions.declared() | METHOD, LEARNING
     ),
     "pagerank": Command("find the stationary distribution", GRAPH, PageRankOptions.declared(), COMPUTING),
     "sweep": Command(
@@ -218,7 +229,7 @@ COMMANDS = {
         ("k",),
     ),
     "evaluate": Command(
-        "score settings on hidden labels", LABELS, EvaluateOptions.declared() | METHOD | GRID, COMPUTING
+        "score settings on hidden labels", LABELS, EvaluateOptions.declared() | METHOD | GRID, LEARNING
     ),
     "ingest": Command(
         "build a store from edge files",

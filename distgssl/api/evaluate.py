@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from distgssl.api.about_nodes import Evidence
 from distgssl.api.classify import read_priors
 from distgssl.api.commands import GRID, EvaluateOptions, Listed
 from distgssl.api.matching import several_classes
@@ -112,11 +113,13 @@ def evaluate(run: Run, graph: Any, labels: Any) -> Result:
     """
     own = EvaluateOptions.among(run.options)
     grid = {name: Listed(Values()).check(name, run.options[name]) for name in GRID if name in run.options}
-    settings, graph = _settings(run, own.method, grid), run.graph(graph, labels)
+    settings, evidence = _settings(run, own.method, grid), Evidence(run, own)
+    graph = run.graph(graph, labels, *evidence.given, nodes=evidence.nodes)
     matched = several_classes(run, graph, labels)
     seeds, rule, rows = matched.seeds, Rule(read_priors(own.priors, matched.classes)), []
     training = [_training(seeds, size, own.seed * 10_000 + i + 1) for size in own.train for i in range(own.repeats)]
-    for method, cells in settings:
+    methods = evidence.added_to([method for method, _ in settings], graph, matched.classes)
+    for method, (_, cells) in zip(methods, settings):
         program = partial(programs.evaluate, seeds=seeds, training=training, method=method, rule=rule)
         work = Work(graph.snapshot, programs.needs_of(method, seeds, rule, len(training)), program)
         if run.options.get("dry_run"):

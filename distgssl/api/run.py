@@ -28,7 +28,7 @@ from distgssl.formats.edges import open_source
 from distgssl.formats.files import is_path
 from distgssl.formats.options import ReadOptions
 from distgssl.formats.output import output_kind
-from distgssl.formats.source import Source
+from distgssl.formats.source import NodeRange, Piece, Source
 from distgssl.kernels.jit import deferring_interrupts
 from distgssl.runtime.client import using
 from distgssl.runtime.engine import Engine
@@ -177,8 +177,11 @@ class Run:
         self.ledger.reads([location], "the store")
         return location
 
-    def graph(self, graph: Any, *others: Any) -> Graph:
-        """Take a graph as it is, open a store, or ingest anything else into a temporary one."""
+    def graph(self, graph: Any, *others: Any, nodes: Sequence[Piece] = ()) -> Graph:
+        """Take a graph as it is, open a store, or ingest anything else into a temporary one.
+
+        An edge list then also gets the `nodes` of some pieces, since it cannot name those without links.
+        """
         graph = graph[0] if isinstance(graph, list | tuple) and len(graph) == 1 and is_path(graph[0]) else graph
         if is_path(graph) and graph != "-" and generations.looks_like_store(location := self.locate(graph)):
             graph = Graph(Snapshot(location, generations.read_generation(self.store(location))))
@@ -196,8 +199,15 @@ class Run:
             if self.reading.reverse_hosts and not graph.reverse_hosts:
                 graph = Graph(graph.snapshot, graph._workspace, True, graph.originals, graph.order)
         else:
-            edges = graph
-            graph = self.ingest(lambda spool: self.source(edges, spool, others), None)
+
+            def source(spool: Location, edges: Any = graph) -> Source:
+                found = self.source(edges, spool, others)
+                declares = any(isinstance(piece, NodeRange) for piece in found.pieces) or found.order is not None
+                if not (declares or found.named or found.originals or self.reading.reverse_hosts):
+                    found.pieces = [*found.pieces, *nodes]
+                return found
+
+            graph = self.ingest(source, None)
         self.describe(graph)
         return graph
 

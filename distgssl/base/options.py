@@ -57,6 +57,14 @@ class Path(Values):
 
 
 @dataclass(frozen=True)
+class Data(Path):
+    """A path or URL or, from Python, a matrix or table."""
+
+    def check(self, name: str, value: Any) -> Any:
+        return value
+
+
+@dataclass(frozen=True)
 class Switch(Values):
     """True or false. With `negatable`, there is a ``--no-`` flag too."""
 

@@ -128,3 +128,13 @@ class FeatureOptions(Options):
 
     id_column: str | int | None = option(None, OPTIONAL_COLUMN, "their column of names (or rows count from 0)")
     ignore_column: Any = option((), Values("COLUMN", repeated=True), "leave out a column; may be repeated")
+
+
+@dataclass(frozen=True)
+class SideOptions(FeatureOptions):
+    """Reading features beside edges, whose options are the plain ones."""
+
+    feature_delimiter: str | None = option(*DELIMITER)
+    feature_header: bool | None = option(*HEADER)
+    feature_quoting: str | None = option(*QUOTING)
+    feature_decimal: str | None = option(*DECIMAL)

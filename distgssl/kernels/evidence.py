@@ -47,11 +47,20 @@ def add_direction(
 
 
 @kernel
-def rule_out(scores: Array, logits: Array) -> None:
+def rule_out(scores: Array, exempt: Array, logits: Array) -> None:
     """Mark the classes whose scores never arrived."""
     for u in range(len(scores)):
-        for c in range(scores.shape[1]):
+        for c in range(0 if exempt[u, 0] else scores.shape[1]):
             logits[u, c] = IMPOSSIBLE if scores[u, c] == 0 else logits[u, c]
+
+
+@kernel
+def add_product(x: Array, matrix: Array, out: Array) -> None:
+    """Add ``x @ matrix`` a term at a time, so that bands of any width add up alike. x may have spare columns."""
+    for u in range(len(out)):
+        for j in range(len(matrix)):
+            for c in range(out.shape[1]):
+                out[u, c] += x[u, j] * matrix[j, c]
 
 
 @kernel

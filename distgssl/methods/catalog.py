@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from distgssl.methods.labelling import Model
     from distgssl.methods.seeds import Seeds
     from distgssl.methods.stationary import Teleport
+    from distgssl.points.by_node import NodeRows
     from distgssl.runtime.rank import Rank
     from distgssl.runtime.warm import WarmStart
 
@@ -208,13 +209,19 @@ class Auto(Method):
     preconditioner: str | None = option(None, *PRECONDITIONER)
     tol: float | None = option(None, *TOL)  # type: ignore[assignment]
 
+    features: "NodeRows | None" = None
+    base_scores: "NodeRows | None" = None
+
     @property
     def learns(self) -> bool:
         return True
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
-        k = seeds.classes
-        return Needs(4 * k, 20, 16, 96 + 16 * k, per_entry=16, temporaries=96 + 16 * k, constant=3 * 10**7)
+        k, columns = seeds.classes, self.features.columns if self.features else 0
+        wide = 4 + 12 * bool(self.features) + 3 * bool(self.base_scores)  # vectors with a column for each class
+        training = min(len(seeds.nodes), 10_000) * (100 * columns + 300 * k) + 6 * 10**7 if self.features else 0
+        needs = Needs(4 * k, 20, 16, 96 + 4 * (wide * k + columns), 16, constant=3 * 10**7 + training)
+        return replace(needs, temporaries=96 + 16 * k, columns=max(needs.columns, columns))
 
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
         from distgssl.methods.auto.model import Blend

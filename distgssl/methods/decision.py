@@ -150,7 +150,7 @@ def _fit_priors(rank: Rank, leaders: Leaders, scored: Vector, fixed: Seeds, prio
 
 def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vector | None = None) -> Decision:
     """Decide. `scored` says which nodes' scores mean anything, where the residuals do not."""
-    scored = scored or trusted(rank, leaders.best)
+    scored, seeds = scored or trusted(rank, leaders.best), seeds.single()
     if rule.teleports:
         rank.each(np.logical_and, scored, joined_to(rank, seeds.nodes), scored)
     factors = np.ones(seeds.classes)

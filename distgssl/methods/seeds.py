@@ -42,6 +42,15 @@ class Seeds:
         """Return some of the labels."""
         return Seeds(self.nodes[keep], self.codes[keep], self.classes, self.weights[keep])
 
+    def single(self) -> "Seeds":
+        """Return each node's strongest class. A node whose strongest classes tie is left out."""
+        nodes, which = np.unique(self.nodes, return_inverse=True)
+        if len(nodes) == len(which):
+            return self
+        np.maximum.at(most := np.zeros(len(nodes)), which, self.weights)
+        leads = self.weights >= most[which] * (1 - 1e-9)
+        return self.where(leads & (np.bincount(which, leads) == 1)[which])
+
     def times(self, factors: Array) -> "Seeds":
         """Return them with each one's strength multiplied."""
         return Seeds(self.nodes, self.codes, self.classes, self.weights * factors)

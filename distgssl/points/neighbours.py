@@ -1,11 +1,10 @@
 """Each point's nearest neighbours, as a source of edges."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from distgssl.base.errors import InputError
 from distgssl.base.extras import need
@@ -16,6 +15,7 @@ from distgssl.base.types import Array, Report
 from distgssl.formats import arrow
 from distgssl.formats.features import Block
 from distgssl.formats.source import Batch, Rejects, Source
+from distgssl.points.blocks import Points, checked
 from distgssl.store.spill import Spill
 
 EXACT_WORK = 4e12
@@ -26,54 +26,18 @@ LEAST_WEIGHT = 1e-30
 """An outlier's weights would otherwise round to zero, and cut it off."""
 
 
-@dataclass(frozen=True)
-class Points:
-    """Consecutive points on disk."""
-
-    spill: Spill
-    first: int
-    shape: tuple[int, int]
-
-    def read(self) -> Any:
-        from scipy.sparse import csr_matrix
-
-        if "indices" in self.spill:
-            return csr_matrix(tuple(self.spill.read(name) for name in ("data", "indices", "indptr")), self.shape)
-        return self.spill.read("data").reshape(self.shape)
-
-
-def spill_points(blocks: Iterable[Block], cosine: bool, folder: Location) -> list[Points]:
+def spill_points(blocks: Iterator[Block], cosine: bool, folder: Location) -> list[Points]:
     """Check blocks of features, and put them on disk."""
-    from scipy import sparse
     from sklearn.preprocessing import normalize
 
-    stored: list[Points] = []
-    first, centre = 0, None
-    for matrix, names in blocks:
-        monitor().update("reading features", 0, f"{first:,} points")
-        matrix = matrix.astype(np.float32 if matrix.dtype == np.float32 else np.float64)
-        for row in np.flatnonzero(~(np.ravel(abs(matrix).sum(axis=1)) < 1e18))[:1]:
-            raise InputError(
-                f"the features of point {first + row}, counting from 0, are missing, not finite or above 1e18"
-            )
-        if stored and matrix.shape[1] != stored[0].shape[1]:
-            raise InputError(f"point {first} has {matrix.shape[1]} features, and the first has {stored[0].shape[1]}")
+    stored, centre = [], None
+    for matrix, first, names in checked(blocks):
         if cosine:
             matrix = normalize(matrix)
-        elif not sparse.issparse(matrix) and len(matrix):
-            # Distances come from squares, which a large offset would swamp.
+        elif isinstance(matrix, np.ndarray):  # distances come from squares, which a large offset would swamp
             centre = np.sort(matrix[:999], axis=0)[min(len(matrix), 999) // 2] if centre is None else centre
             matrix = matrix - centre
-        arrays = (
-            {name: getattr(matrix, name) for name in ("data", "indices", "indptr")}
-            if sparse.issparse(matrix)
-            else {"data": matrix.ravel()}
-        )
-        ids = arrow.to_numpy(names) if names is not None and names.type == pa.int64() else None
-        stored.append(
-            Points(Spill.write(folder, **arrays, ids=ids, names=names if ids is None else None), first, matrix.shape)
-        )
-        first += matrix.shape[0]
+        stored.append(Points.write(folder, matrix, first, names))
     return stored
 
 
@@ -157,10 +121,8 @@ class _Neighbours:
     sigma: float
 
     def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
-        own, stored = self.points.first + np.arange(self.points.shape[0]), self.points.spill
-        numbers = arrow.as_text(stored.read("ids")) if "ids" in stored else None
-        names = stored.strings("names") if "names" in stored else numbers
-        yield Batch(own, names=names)
+        own = self.points.first + np.arange(self.points.shape[0])
+        yield Batch(own, names=arrow.as_text(self.points.names()) if self.points.named else None)
         neighbours = self.found.read("neighbours")
         weights = np.exp(-((self.found.read("distances") / self.sigma) ** 2)).clip(LEAST_WEIGHT)
         yield Batch(np.repeat(own, len(neighbours) // len(own)), neighbours, weights).where(neighbours >= 0)
@@ -177,8 +139,6 @@ def neighbour_source(
 ) -> Source:
     """Search, and give the links with their Gaussian weights. What was chosen goes into `report`."""
     points = sum(block.shape[0] for block in blocks)
-    if not points:
-        raise InputError("no rows of features found")
     if points <= k:
         raise InputError(f"{points} points cannot each have {k} neighbours; lower -k")
     values = sum(block.spill.length("data") for block in blocks)
@@ -203,7 +163,6 @@ def neighbour_source(
     report.update(k=k, approximate=approximate, sigma=sigma or sum(total for _, total in found) / points or 1.0)
     pieces: Any = [_Neighbours(block, spill, report["sigma"]) for block, (spill, _) in zip(blocks, found)]
     search = f"approximate search, recall {report['recall']:.1%} on a sample" if approximate else "exact search"
-    named = "names" in blocks[0].spill or "ids" in blocks[0].spill
     notes = [f"{k} neighbours by {search}; sigma {report['sigma']:.4g}"]
     return Source(
         "the features",
@@ -211,7 +170,7 @@ def neighbour_source(
         True,
         False,
         integers="names" not in blocks[0].spill,
-        named=named,
+        named=blocks[0].named,
         add_repeats=False,
         notes=notes,
     )

@@ -261,6 +261,15 @@ class Rank:
 
         return np.concatenate(self.collect(pick, self.span, vector))
 
+    def put(self, vector: Vector, nodes: Array, rows: Array) -> None:
+        """Overwrite the rows of some nodes, given in increasing order."""
+
+        def put(span: range, out: Array) -> None:
+            here = within(nodes, span)
+            out[nodes[here] - span.start] = rows[here]
+
+        self.each(put, self.span, vector)
+
     def placed(self, nodes: Array, columns: Array, values: Array, width: int) -> Vector:
         """Return a vector with some entries given, by increasing node, and zeros in all others."""
 

@@ -24,8 +24,10 @@ class HeldOut:
     @classmethod
     def of(cls, seeds: Seeds, folds: int) -> "HeldOut":
         """Hide the first few of `FOLDS` folds."""
-        fold = seeds.folds(FOLDS)
+        single = seeds.single()
+        fold = single.folds(FOLDS)
         used = [each for each in range(folds) if (fold == each).any()]
         held = np.flatnonzero(np.isin(fold, used))
         held = held[:: len(held) * seeds.classes // MOST_CELLS + 1]
-        return cls(seeds.where(held), np.searchsorted(used, fold[held]), [seeds.where(fold != each) for each in used])
+        training = [seeds.where(~np.isin(seeds.nodes, single.nodes[fold == each])) for each in used]
+        return cls(single.where(held), np.searchsorted(used, fold[held]), training)

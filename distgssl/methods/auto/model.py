@@ -9,18 +9,23 @@ import numpy as np
 from distgssl.base.types import Array
 from distgssl.kernels import evidence
 from distgssl.linalg.vectors import Vector
-from distgssl.methods.auto import population, softmax
+from distgssl.methods.auto import features, population, softmax, trees
+from distgssl.methods.auto.features import Side
 from distgssl.methods.auto.folds import FOLDS, MOST_CELLS, HeldOut
 from distgssl.methods.auto.walks import Walks
 from distgssl.methods.decision import Decision, Leaders, Rule, ScoreBatch, decide
 from distgssl.methods.labelling import Model
-from distgssl.methods.seeds import Seeds
-from distgssl.runtime.rank import Rank, within
+from distgssl.methods.seeds import Seeds, in_bands, one_hot
+from distgssl.points.by_node import NodeRows
+from distgssl.runtime.matrix import Matrix
+from distgssl.runtime.rank import Rank
 from distgssl.runtime.warm import WarmStart
 
-GRAPHS = {"far-reaching communities": 0.45, "dense communities": 0.35, "roles": 0.2, "links that say nothing": 0.05}
+GRAPHS = {"far-reaching communities": 0.9, "dense communities": 0.05, "roles": 0.04, "links that say nothing": 0.01}
 """Typical graphs, and their odds. Learning starts from each one's weights."""
 PRIOR = 0.8, 1.0, 1.2, 1.0
+WALKS_BESIDE = 0.3
+"""Beside features or scores, the walks typically keep this share of their weights."""
 STIFFNESS, LEAST_WEIGHT = 50.0, 0.05
 TOL = 1e-7
 DOUBT = 30
@@ -29,12 +34,19 @@ CAUTION = 0.6
 """Mean confidence stays this many standard errors below what the held-out labels suggest."""
 
 
-def _learn(seeds: Seeds, truth: Array, found: Array, typical: dict[str, tuple[float, ...]]) -> dict[str, float]:
+def _learn(seeds: Seeds, truth: Array, found: Array, side: Side) -> dict[str, float]:
     """Fit one weight for each kind of evidence, and one for the counts of the other labels."""
     counts = np.log(seeds.counts - (truth[:, None] == np.arange(seeds.classes)) + 0.5)
-    centres, odds = np.array([*typical.values(), PRIOR]).T, np.array([*GRAPHS.values()])
+    centres = np.array([*Walks.typical.values(), *([0] * len(GRAPHS) for _ in side.kinds), PRIOR]).T
+    odds = np.array([*GRAPHS.values()])
+    if side.kinds:  # it may be useless, so the graphs without it stay among the typical ones
+        shares = np.array([features.TYPICAL[name] for name in side.kinds]).T / (1 + (len(side.kinds) > 6))
+        walks = centres[[0, 1, 3], : len(Walks.typical)] * WALKS_BESIDE
+        centres = np.vstack([centres, np.hstack([walks, shares, np.ones((3, 1))])])
+        odds = np.append(odds, np.ones(3))
     weights = softmax.fit(np.dstack([found, counts]), truth, centres, odds, STIFFNESS)
-    return {name: float(w) * bool(abs(w) >= LEAST_WEIGHT) for name, w in zip([*typical, "prior"], weights)}
+    names = [*Walks.typical, *side.kinds, "prior"]
+    return {name: float(w) * bool(abs(w) >= LEAST_WEIGHT or name in side.kinds) for name, w in zip(names, weights)}
 
 
 def _sharpness(logits: Array, confidence: float) -> float:
@@ -78,35 +90,67 @@ class Blend(Model):
     preconditioner: str | None
     tol: float | None
     max_iter: int
+    features: NodeRows | None
+    base_scores: NodeRows | None
+
+    def _side(self, seeds: Seeds) -> Side:
+        side = Side()
+        for rows, add in ((self.features, features.add_features), (self.base_scores, features.add_base_scores)):
+            if rows:
+                add(side, features.Filters(self.rank), rows, seeds)
+        return side
+
+    def _held_out(self, walks: Walks, side: Side, every_fold: bool) -> tuple[Seeds, Array, int]:
+        """Return the hidden labels about which there is evidence, that evidence, and the number of folds."""
+        seeds = walks.seeds
+        # On a large graph, only the folds that fit into one batch of eight columns.
+        held = HeldOut.of(seeds, FOLDS if walks.cheap or every_fold else min(FOLDS, max(1, 8 // seeds.classes)))
+        found = walks.held_out(held) if held.training else np.zeros((0, seeds.classes, len(walks.typical)))
+        found = np.dstack([found, *(self.rank.rows(kind, held.seeds.nodes) for kind in side.kinds.values())])
+        informed = np.ptp(found, axis=1).any(axis=1)
+        return held.seeds.where(informed), found[informed], len(held.training)
+
+    def _grow_trees(self, logits: Vector, offset: Array, side: Side, seeds: Seeds, hidden: Seeds) -> float:
+        rank, inputs = self.rank, [population.traits(self.rank), *side.leading]
+        y = rank.store(one_hot(rank, seeds, 0, seeds.classes, np.float32))
+        for direction in ("out", "in")[: 1 + rank.graph.directed]:
+            matrix = Matrix(rank, direction)
+            inputs.append(votes := rank.vector(seeds.classes, np.float32))
+            in_bands(rank, lambda y, out: matrix.times(y, out=out), y, votes)
+            if loops := matrix.loops():  # a node's own label must not come back to it
+                rank.each(np.subtract, votes, y * loops, votes)
+            rank.each(evidence.to_shares, votes, np.ones(seeds.classes), 0.0)
+        inputs += [kind for name, kind in side.kinds.items() if name.startswith("neighbours'")]
+        return trees.blend_in(rank, logits, offset, inputs, hidden)
 
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
         rank, (seeds,) = self.rank, sets
         classes, walks = seeds.classes, Walks(rank, seeds, self.preconditioner, self.max_iter, self.start)
-        # On a large graph, only the folds that fit into one batch of eight columns.
-        held = HeldOut.of(seeds, FOLDS if walks.cheap or rule.relabel else min(FOLDS, max(1, 8 // classes)))
-        found = walks.held_out(held) if held.training else np.zeros((0, classes, len(walks.typical)))
-        informed = np.ptp(found, axis=1).any(axis=1)
-        found, hidden = found[informed], held.seeds.where(informed)
-        weights = _learn(seeds, hidden.codes, found, walks.typical)
-        hidden_logits = found @ np.array([weights[name] for name in walks.typical])
+        side = self._side(single := seeds.single())
+        hidden, found, folds = self._held_out(walks, side, rule.relabel)
+        weights = _learn(single, hidden.codes, found, side)
 
         far, scored, solved = walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
-        logits = rank.vector(classes, np.float32)
+        logits, described = rank.vector(classes, np.float32), side.present or rank.numbers < 0
         walks.add(logits, weights, far)
+        for name, kind in side.kinds.items():
+            rank.each(np.add, logits, kind * np.float32(weights[name]), logits)
+        # A labelled node is judged by the rest of the graph.
+        rank.put(logits, hidden.nodes, found @ np.array([*weights.values()][:-1]))
+        if self.features:
+            offset = weights["prior"] * np.log(single.counts + 0.5)
+            solved["trees"] = self._grow_trees(logits, offset, side, seeds, hidden)
+        hidden_logits = rank.rows(logits, hidden.nodes).astype(np.float64)
+        rank.each(evidence.rule_out, far, described, logits)
+        rank.each(np.logical_or, scored, described, scored)
 
-        def hide_own(span: range, logits: Array) -> None:  # a labelled node is judged by the rest of the graph
-            here = within(hidden.nodes, span)
-            logits[hidden.nodes[here] - span.start] = hidden_logits[here]
-
-        rank.each(hide_own, rank.span, logits)
-        rank.each(evidence.rule_out, far, logits)
         ties = float(np.clip((weights["direction"] + weights["undirected"]) / 1.3, 0, 1))
-        fixed = seeds.where(np.full(len(seeds.nodes), not rule.relabel))
-        fitted = population.fit(rank, logits, scored, seeds, fixed, weights["prior"], ties)
-
+        fixed = single.where(np.full(len(single.nodes), not rule.relabel))
+        fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties)
         if self.metric == "balanced":
             rank.each(np.subtract, fitted.logits, fitted.offset.astype(np.float32), fitted.logits)
             fitted.offset = np.zeros(classes)
+
         hidden_logits += fitted.offset
         right, scores = hidden_logits.argmax(axis=1) == hidden.codes, fitted.logits
         open_ = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
@@ -125,7 +169,7 @@ class Blend(Model):
             "metric": self.metric,
             "weights": weights,
             "dropped": [name for name, weight in weights.items() if not weight],
-            "folds": len(held.training),
+            "folds": folds,
             "held_out": len(right),
             "labels_resemble_the_rest": fitted.like_labels,
             "held_out_accuracy": right.mean() if claims else None,

@@ -27,7 +27,7 @@ SHRINK = 3
 """A class's mean degrees count so many ordinary nodes too."""
 
 
-def _traits(rank: Rank) -> Vector:
+def traits(rank: Rank) -> Vector:
     """Return each node's number of links, and its standardised log(1 + degree), in and out."""
 
     def logs(*counts: Array) -> Array:
@@ -38,10 +38,10 @@ def _traits(rank: Rank) -> Vector:
         mean, square = rank.sum(lambda *c: [(x := logs(*c)).sum(1, float), (x * x).sum(1, float)], *counts) / rank.nodes
         spread = np.sqrt((square - mean**2).clip(0) + 1e-3)
 
-        def traits(links: Array, *counts: Array) -> Array:
+        def rows(links: Array, *counts: Array) -> Array:
             return np.column_stack([links, *((logs(*counts) - mean[:, None]) / spread[:, None])]).astype(np.float32)
 
-        return lazily(traits, counts[0] + counts[1] if rank.graph.directed else counts[0], *counts)
+        return lazily(rows, counts[0] + counts[1] if rank.graph.directed else counts[0], *counts)
 
     return rank.keep_vector("traits", make)
 
@@ -100,9 +100,9 @@ def fit(
     `counts` is the weight that held-out labels give to their classes' counts, and `ties`, from 0 to 1, says how far
     they found that links join like nodes.
     """
-    classes, traits, neighbours = seeds.classes, _traits(rank), Neighbours(rank)
+    classes, own_traits, neighbours = seeds.classes, traits(rank), Neighbours(rank)
     q, near = rank.vector(classes, np.float32), rank.vector(classes, np.float32)
-    own = rank.rows(traits, seeds.nodes)[:, 1:].astype(np.float64)
+    own = rank.rows(own_traits, seeds.nodes)[:, 1:].astype(np.float64)
     labelled = np.array([np.bincount(seeds.codes, column, classes) for column in own.T]) / (seeds.counts + SHRINK)
     terms = np.zeros((5, classes))
     terms[0] = offset = from_counts = COUNTS * counts * np.log((seeds.counts + 0.5) / (seeds.counts + 0.5).sum())
@@ -120,16 +120,16 @@ def fit(
 
     for step in range(STEPS):
         rank.monitor.update("fitting the classes' shares", step / STEPS)
-        rank.each(predict, rank.span, q, logits, near, traits, scored)
+        rank.each(predict, rank.span, q, logits, near, own_traits, scored)
         if ties:
             neighbours.mean(q, near)
-        sizes, volumes, *degrees, inside = rank.sum(tally, q, near, traits)
+        sizes, volumes, *degrees, inside = rank.sum(tally, q, near, own_traits)
         shares, predicted = (sizes + 1e-3) / (sizes + 1e-3).sum(), np.array(degrees) / (sizes + SHRINK)
         means = np.where(labelled * predicted > 0, labelled.clip(-2 * abs(predicted), 2 * abs(predicted)), 0)
         offset = from_counts + SHARES * np.log(shares)
         terms[0], terms[2:4] = offset - DEGREES * np.square(means).sum(axis=0) / 2, DEGREES * means
         terms[[1, 4]] = ties * np.array(_link_terms(volumes, inside))
-    rank.each(evidence.adjusted, logits, near, traits, terms.astype(np.float32), q)
+    rank.each(evidence.adjusted, logits, near, own_traits, terms.astype(np.float32), q)
     noise, gap = 1 / np.sqrt(len(own)), abs(shares - seeds.counts / len(own)).sum() / 2
     fair = abs(own.mean(axis=0)).max() < 0.15 + 3 * noise and gap < 0.1 + np.sqrt(classes) * noise / 2
     return Population(q, offset, bool(fair))
