@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from distgssl.api.graph import Graph
     from distgssl.api.knn import knn
     from distgssl.api.pagerank import pagerank
+    from distgssl.api.propagate import propagate
     from distgssl.api.result import Result
     from distgssl.api.stores import info, ingest, open_graph, verify
     from distgssl.api.sweep import conductance, estimate_gamma, sweep
@@ -57,6 +58,7 @@ _HOMES = {
     "api.pagerank": "pagerank",
     "api.result": "Result",
     "api.stores": "info ingest open_graph verify",
+    "api.propagate": "propagate",
     "api.sweep": "conductance estimate_gamma sweep",
     "api.updates": "compact generations prune rollback update",
     "base.errors": "BusyError CancelledError ClusterError ConvergenceError DistgsslError DistgsslWarning "

@@ -93,7 +93,7 @@ def features_of(run: Run, graph: Graph, table: Table) -> NodeRows:
 
 def _probabilities(given: Any, codes: list[int], classes: int) -> Array:
     """Put columns in the order of the classes. Those without one share what is left."""
-    given = given if isinstance(given, np.ndarray) else given.toarray()
+    given = reduction.as_dense(given)
     rest = (1 - given.sum(axis=1, keepdims=True)).clip(0) / max(1, classes - len(codes))
     rows = np.repeat(rest, classes, axis=1)
     rows[:, codes] = given

@@ -9,6 +9,7 @@ from distgssl.api.about_nodes import Evidence
 from distgssl.api.commands import ClassifyOptions
 from distgssl.api.graph import Graph
 from distgssl.api.matching import Matched, several_classes
+from distgssl.api.multi_label import label_several
 from distgssl.api.public import public
 from distgssl.api.result import Result, solve
 from distgssl.api.run import Run
@@ -20,7 +21,7 @@ from distgssl.base.options import Number
 from distgssl.base.types import Report
 from distgssl.base.wording import flag, suggestion
 from distgssl.methods import classify as programs
-from distgssl.methods.catalog import Method, choose_method
+from distgssl.methods.catalog import ManyClasses, Method, choose_method, suited
 from distgssl.methods.decision import Rule
 from distgssl.runtime.work import Work
 
@@ -70,6 +71,11 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
         f"{census.unreached:,} nodes have no path to a labelled node, and get no label": census.unreached,
         f"{distant:,} distant nodes take their nearest neighbours' label, with confidence 0": distant,
         f"the graph contradicts {len(doubted):,} given labels, which {fate}": len(doubted),
+        f"each node kept its {report.get('classes_kept')} best classes; a named --method is exact": report.get(
+            "classes_kept"
+        ),
+        "the labels are no fair sample, so no held-out accuracy is claimed": report.get("labels_resemble_the_rest")
+        is False,
         f"D_gamma was estimated, by {report.get('diagonal')}": report.get("diagonal") in ("sketch", "moments"),
         f"held-out accuracy {report.get('held_out_accuracy') or 0:.1%}": report.get("held_out_accuracy") is not None,
     }
@@ -89,6 +95,7 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
             {"node": node, "given": classes[seeds.codes[i]], "predicted": classes[vote]}
             for node, i, vote in zip(graph.as_stored(nodes).to_pylist() if nodes else [], doubted, census.votes)
         ],
+        "confidence_histogram": census.confidences,
         "unreached": census.unreached,
         "from_nearest": census.from_nearest,
         **report,
@@ -132,21 +139,24 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
     graph = run.graph(graph, labels, own.warm_start, *evidence.given, nodes=evidence.nodes)
     matched = several_classes(run, graph, labels)
     seeds, classes = matched.seeds, matched.classes
-    if len(seeds.nodes) == graph.nodes > seeds.classes > 2 and not (own.relabel or own.scores):
+    if own.multi_label:
+        return label_several(run, graph, matched, method, own)
+    if len(seeds.nodes) == graph.nodes > seeds.classes > 2 and not (own.relabel or own.scores or own.votes):
         example = flag("ignore_class", str(classes[int(seeds.counts.argmax())]))
         raise InputError(
             "every node has a label, so there is nothing to classify. If a class marks the unlabelled ones, name "
             f"it, as in {example}; to check the labels against the graph, pass --relabel"
         )
-    (method,) = evidence.added_to([method], graph, classes)
+    (method,) = evidence.added_to([suited(method, run.options, seeds.classes)], graph, classes)
     rule = Rule(
         read_priors(own.priors, classes),
         own.relabel,
         own.scores or (keep_state and method.resumes_from_scores),
         keep_state,
     )
-    scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes)}
-    state = {f"walk_{kind}": f"walk {code}" for code, kind in enumerate(classes)} | {"stationary": "stationary"}
+    classes_kept = [] if isinstance(method, ManyClasses) else classes
+    scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes_kept)}
+    state = {f"walk_{kind}": f"walk {code}" for code, kind in enumerate(classes_kept)} | {"stationary": "stationary"}
     state = state | scores
     start = read_start(run, graph, own.warm_start, {**state, "score": "stationary"})
     program = partial(programs.classify, seeds=seeds, method=method, rule=rule, start=start)

@@ -84,6 +84,8 @@ class EvaluateOptions(EvidenceOptions):
     train: Any = option(0.8, Listed(Number(0)), "the share of the labels to classify from or, from 1 up, their number")
     repeats: int = option(5, Whole(1, 10_000), "draws for each setting")
     seed: int = option(*SEED, "for the draws")
+    precision: float | None = option(None, Number(0, 1, "]"), "find the confidence from which each class has this")
+    held_out: Any = option(None, Path(), "write each hidden node's truth, label and scores")
     priors: Any = option(*vars(ClassifyOptions.declared()["priors"]).values())
 
 
@@ -230,6 +232,13 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "score settings on hidden labels", LABELS, EvaluateOptions.declared() | METHOD | GRID, LEARNING
+    ),
+    "propagate": Command(
+        "estimate numbers for every node from those of a few",
+        {**GRAPH, "values": "a table of nodes and numbers"},
+        {"method": Option(None, Values("NAME"), "a walk (flow)")}
+        | _some(catalog.Flow.declared(), "alpha", "damping", "preconditioner", "tol", "max_iter"),
+        {"output": OutputOptions.declared(), "reading values": SideOptions.declared(), **READING},
     ),
     "ingest": Command(
         "build a store from edge files",

@@ -1,16 +1,20 @@
 """Scoring settings on hidden labels."""
 
 import itertools
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from distgssl.api import trials
 from distgssl.api.about_nodes import Evidence
 from distgssl.api.classify import read_priors
 from distgssl.api.commands import GRID, EvaluateOptions, Listed
+from distgssl.api.graph import Graph
 from distgssl.api.matching import several_classes
+from distgssl.api.multi_label import refuse_others
 from distgssl.api.public import public
 from distgssl.api.result import Result, deliver, dry_run
 from distgssl.api.run import Run
@@ -19,9 +23,13 @@ from distgssl.base.errors import InputError
 from distgssl.base.options import Values
 from distgssl.base.types import Array
 from distgssl.base.wording import flag
-from distgssl.linalg.vectors import ratio
+from distgssl.formats import arrow
+from distgssl.formats.ids import id_array
+from distgssl.formats.output import output_kind
 from distgssl.methods import classify as programs
-from distgssl.methods.catalog import Method, choose_method, kind_of
+from distgssl.methods import multi_label
+from distgssl.methods.catalog import FEW, Method, choose_method, kind_of, suited
+from distgssl.methods.classify import Trial
 from distgssl.methods.decision import Rule
 from distgssl.methods.seeds import Seeds
 from distgssl.runtime.work import Work
@@ -57,39 +65,50 @@ def _training(seeds: Seeds, size: float, seed: int) -> Array:
     return seeds.turns(seed) < wanted[seeds.codes]
 
 
-def _metrics(counts: Array, majority: int) -> dict[str, Any]:
-    """Score one trial from each class's hidden, predicted and correct nodes. A node without a label is wrong."""
-    truth, predicted, correct = counts.astype(np.float64)
-    total, recall = truth.sum(), ratio(correct, truth)
-    unreached = total - predicted.sum()
-    spread = (total**2 - predicted @ predicted - unreached**2) * (total**2 - truth @ truth)
-    return {
-        "accuracy": correct.sum() / total,
-        "balanced_accuracy": recall[truth > 0].mean(),
-        "mcc": (correct.sum() * total - predicted @ truth) / np.sqrt(spread) if spread > 0 else 0.0,
-        "coverage": predicted.sum() / total,
-        "majority_baseline": truth[majority] / total,
-    }
+def _held_out(run: Run, graph: Graph, classes: list[Any], trials: list[tuple[dict[str, Any], Trial]]) -> pa.Table:
+    """Return a row for each hidden node in each trial."""
+    tables, names = [], id_array(classes)
+    for cells, trial in trials:
+        nodes = graph.as_stored(graph.snapshot.names_of(trial.nodes, run.engine.tasks()))
+        columns = {key: pa.repeat(pa.scalar(cell, _kind(key)), len(nodes)) for key, cell in cells.items()} | {
+            "node": nodes
+        }
+        if trial.truth.ndim == 2:
+            columns |= {f"truth_{kind}": 1 * trial.truth[:, code] for code, kind in enumerate(classes)}
+        else:
+            label = names.take(arrow.from_numpy(trial.label, trial.label >= 0))
+            columns |= {"truth": arrow.take(names, trial.truth), "label": label, "confidence": trial.confidence}
+        if trial.scores is not None:
+            columns |= {f"score_{kind}": trial.scores[:, code] for code, kind in enumerate(classes)}
+        tables.append(pa.table(columns))
+    return pa.concat_tables(tables)
 
 
-def _row(trials: list[Array], seeds: Seeds, classes: list[Any]) -> dict[str, Any]:
-    from scipy.special import stdtrit
+def _kind(setting: str) -> pa.DataType:
+    return pa.int64() if setting in ("labels", "repeat") else pa.large_string()
 
-    scores = [_metrics(trial, int(seeds.counts.argmax())) for trial in trials]
-    row: dict[str, Any] = {}
-    for name in scores[0]:
-        values = np.array([score[name] for score in scores])
-        row[name] = values.mean()
-        if name in ("accuracy", "balanced_accuracy", "mcc"):
-            half = (
-                stdtrit(len(values) - 1, 0.975) * values.std(ddof=1) / np.sqrt(len(values)) if len(values) > 1 else None
-            )
-            row[f"{name}_ci95"] = half
-    truth, predicted, correct = np.sum(trials, axis=0)
-    for code, kind in enumerate(classes):
-        row[f"precision_{kind}"] = correct[code] / predicted[code] if predicted[code] else None
-        row[f"recall_{kind}"] = correct[code] / truth[code] if truth[code] else None
-    return row
+
+def _draws(seeds: Seeds, own: EvaluateOptions) -> list[Array]:
+    """Say which labels each trial is given. All of a node's go together, and it counts under its rarest class."""
+    order = np.lexsort((seeds.counts[seeds.codes], seeds.nodes))
+    _, first, which = np.unique(seeds.nodes[order], return_index=True, return_inverse=True)
+    units = Seeds.of(
+        first, np.unique(seeds.codes[order][first], return_inverse=True)[1], len(set(seeds.codes[order][first]))
+    )
+    return [_training(units, size, own.seed * 10_000 + i + 1)[which] for size in own.train for i in range(own.repeats)]
+
+
+def _work(graph: Graph, seeds: Seeds, training: list[Array], method: Method, rule: Rule | None) -> Work:
+    """Describe the trials of one setting. Without a rule, nodes may have several classes."""
+    if rule is None:
+        program = partial(programs.evaluate_several, seeds=seeds, training=training, method=method)
+        needs = multi_label.needs_of(method, seeds)
+    else:
+        rule = replace(rule, keep_scores=seeds.classes <= FEW)
+        program = partial(programs.evaluate, seeds=seeds, training=training, method=method, rule=rule)
+        needs = programs.needs_of(method, seeds, rule, len(training))
+    cells = sum(np.count_nonzero(~each) for each in training) * min(seeds.classes, FEW if rule else seeds.classes)
+    return Work(graph.snapshot, replace(needs, constant=needs.constant + 16 * int(cells)), program)
 
 
 @public
@@ -109,31 +128,45 @@ def evaluate(run: Run, graph: Any, labels: Any) -> Result:
     Result
         A row for each setting and training size, with means over the repeats of ``accuracy``,
         ``balanced_accuracy`` and ``mcc``, the half-widths of their 95% intervals, ``coverage``,
-        ``majority_baseline``, and each class's precision and recall. A hidden node without a label counts as wrong.
+        ``majority_baseline``, ``roc_auc`` and ``average_precision``, and each class's precision and recall.
+        A hidden node without a label counts as wrong.
     """
     own = EvaluateOptions.among(run.options)
+    if own.multi_label:
+        refuse_others(run)
+    if target := run.output("held_out"):
+        output_kind(target, None)
     grid = {name: Listed(Values()).check(name, run.options[name]) for name in GRID if name in run.options}
     settings, evidence = _settings(run, own.method, grid), Evidence(run, own)
     graph = run.graph(graph, labels, *evidence.given, nodes=evidence.nodes)
     matched = several_classes(run, graph, labels)
-    seeds, rule, rows = matched.seeds, Rule(read_priors(own.priors, matched.classes)), []
-    training = [_training(seeds, size, own.seed * 10_000 + i + 1) for size in own.train for i in range(own.repeats)]
-    methods = evidence.added_to([method for method, _ in settings], graph, matched.classes)
-    for method, (_, cells) in zip(methods, settings):
-        program = partial(programs.evaluate, seeds=seeds, training=training, method=method, rule=rule)
-        work = Work(graph.snapshot, programs.needs_of(method, seeds, rule, len(training)), program)
+    seeds, classes, rows, every = matched.seeds, matched.classes, [], []
+    rule, training = None if own.multi_label else Rule(read_priors(own.priors, classes)), _draws(seeds, own)
+    methods = [suited(method, run.options, seeds.classes) for method, _ in settings]
+    for method, (_, cells) in zip(evidence.added_to(methods, graph, classes), settings):
+        work = _work(graph, seeds, training, method, rule)
         if run.options.get("dry_run"):
             return dry_run(run, graph, work)
-        trials = run.engine.solve(work, 0).report["counts"]
+        found = run.engine.solve(work, 0).report["trials"]
         for first in range(0, len(training), own.repeats):
-            scores = _row(trials[first : first + own.repeats], seeds, matched.classes)
-            rows.append({**cells, "labels": int(training[first].sum()), **scores})
-    best = max(rows, key=lambda row: (row["labels"], row["accuracy"]))
+            setting, these = {**cells, "labels": int(training[first].sum())}, found[first : first + own.repeats]
+            rows.append({**setting, **trials.row(these, seeds, classes, own.precision)})
+            every.append([({**setting, "repeat": i + 1}, trial) for i, trial in enumerate(these)])
+    measure = "f1" if own.multi_label else "accuracy"
+    best, chosen = max(zip(rows, every), key=lambda pair: (pair[0]["labels"], pair[0][measure]))
     name = " ".join([best["method"], *(flag(key, best[key]) for key in grid if best[key])])
-    run.summary.append(
-        f"most accurate with {best['labels']:,} labels: {name}, {best['accuracy']:.1%}; always the largest class, "
-        f"{best['majority_baseline']:.1%}"
-    )
-    kinds = dict.fromkeys(rows[0], pa.float64()) | dict.fromkeys(cells, pa.large_string()) | {"labels": pa.int64()}
-    report = run.report(graph, repeats=own.repeats, settings=list(cells), rows=rows)
+    baseline = "" if own.multi_label else f"; always the largest class, {best['majority_baseline']:.1%}"
+    run.summary.append(f"most accurate with {best['labels']:,} labels: {name}, {best[measure]:.1%}{baseline}")
+    for kind in classes[:12] if own.precision else ():
+        least, recall = best[f"threshold_{kind}"], best[f"threshold_recall_{kind}"]
+        reached = (
+            "no threshold reaches it" if least is None else f"from confidence {least:.4g}, with recall {recall:.1%}"
+        )
+        run.summary.append(f"precision {own.precision:g} for {kind}: {reached}")
+    if own.held_out is not None:
+        table = _held_out(run, graph, classes, [pair for pairs in every for pair in pairs])
+        Result(constant(table), {}).write(own.held_out)
+    kinds = dict.fromkeys(rows[0], pa.float64()) | {key: _kind(key) for key in setting}
+    curves = trials.curves([trial for _, trial in chosen], seeds, classes)
+    report = run.report(graph, repeats=own.repeats, settings=list(cells), rows=rows, precision_recall=curves)
     return deliver(run, Result(constant(pa.Table.from_pylist(rows, pa.schema(kinds))), report))

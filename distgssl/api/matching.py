@@ -17,7 +17,7 @@ from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.files import find_files, is_path
 from distgssl.formats.ids import Originals
-from distgssl.formats.label_objects import label_frame
+from distgssl.formats.label_objects import label_frame, one_class_a_row
 from distgssl.formats.label_rows import LabelReader
 from distgssl.formats.labels import Labels, read_labels
 from distgssl.formats.options import LabelOptions
@@ -71,9 +71,11 @@ def _read(run: Run, graph: Graph, given: Any, bare: bool, weighs: bool) -> tuple
             run.ledger.reads(files)
             rows = reader.files(files)
         else:
-            frame, aligned = label_frame(given, bare, weighs, graph.aligned)
+            frame, aligned = label_frame(
+                one_class_a_row(given) if run.options.get("multi_label") else given, bare, weighs, graph.aligned
+            )
             rows = reader.frame(frame, name := "the seeds" if bare else "the labels")
-        labels = read_labels(name, rows, reader, tasks)
+        labels = read_labels(name, rows, reader, tasks, any(map(run.options.get, ("votes", "multi_label"))))
     marked = {"-1", "-1.0"} & set(map(str, labels.classes)) and len(labels.classes) > 2
     if marked and not bare and not labels.blanks and (aligned or len(labels.codes) >= graph.nodes):
         raise InputError(f"{name} give every node a class, some of them -1; if that means none, pass --unlabelled -1")
@@ -103,9 +105,12 @@ def match_seeds(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: 
             )
         warn(message)
     found = np.flatnonzero(nodes >= 0)
-    found = found[np.argsort(nodes[found])]
+    found = found[np.lexsort((labels.codes[found], nodes[found]))]
     present, codes = np.unique(labels.codes[found], return_inverse=True)
     weights = np.ones(len(found)) if labels.weights is None else labels.weights[found] / labels.weights[found].mean()
+    if run.options.get("votes"):
+        which = np.unique(nodes[found], return_inverse=True)[1]
+        weights = weights / np.bincount(which, weights)[which]
     seeds = Seeds(nodes[found], codes, len(present), weights)
     return Matched(seeds, [labels.classes[code] for code in present], originals, len(missing))
 
@@ -113,7 +118,7 @@ def match_seeds(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: 
 def several_classes(run: Run, graph: Graph, labels: Any) -> Matched:
     """Read labels that must have at least two classes in the graph."""
     matched = match_seeds(run, graph, labels)
-    if matched.seeds.classes < 2:
+    if matched.seeds.classes < 2 and not run.options.get("multi_label"):
         raise InputError(
             f"the labels in the graph have only the class {matched.classes[0]!r}, and classifying takes two. To find "
             "the nodes around one class, use `sweep`, or `pagerank` with --seeds"

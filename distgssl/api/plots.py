@@ -1,5 +1,6 @@
 """Pictures of a report."""
 
+import io
 from collections import defaultdict
 from typing import Any
 
@@ -8,6 +9,29 @@ from matplotlib.figure import Figure
 from distgssl.base.location import Location
 
 LEGEND = 12
+
+
+class Picture(Figure):
+    """A figure that a notebook shows without ``%matplotlib``."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(file := io.BytesIO(), format="png")
+        return file.getvalue()
+
+
+def _classes(axes: Any, report: dict[str, Any]) -> list[str]:
+    largest = sorted(report["predicted"].items(), key=lambda item: -item[1])[:LEGEND][::-1]
+    axes.barh(range(len(largest)), [count for _, count in largest])
+    axes.set_yticks(range(len(largest)), [str(name)[:30] for name, _ in largest], parse_math=False)
+    axes.set(title="Largest classes", xlabel="nodes")
+    return []
+
+
+def _confidences(axes: Any, report: dict[str, Any]) -> list[str]:
+    counts = report["confidence_histogram"]
+    axes.stairs(counts, [i / len(counts) for i in range(len(counts) + 1)], fill=True)
+    axes.set(title="Confidence", xlabel="confidence", ylabel="nodes")
+    return []
 
 
 def _convergence(axes: Any, report: dict[str, Any]) -> list[str]:
@@ -52,11 +76,22 @@ def _errors(axes: Any, report: dict[str, Any]) -> list[str]:
     return [*curves, "always the largest class"]
 
 
+def _precision_recall(axes: Any, report: dict[str, Any]) -> list[str]:
+    for recall, precision in report["precision_recall"].values():
+        axes.step(recall, precision, where="pre")
+    axes.set(title="Ranking of hidden nodes", xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
+    return list(report["precision_recall"])
+
+
 def draw(report: dict[str, Any], target: Location | None) -> Figure:
     """Draw a panel for each thing that the report has, and save the figure if there is a target."""
-    kinds = {"sets": _profiles, "gamma_estimate": _gammas, "rows": _errors, "convergence": _convergence}
+    kinds = {"predicted": _classes, "confidence_histogram": _confidences}
+    kinds |= {"sets": _profiles, "gamma_estimate": _gammas, "rows": _errors, "convergence": _convergence}
+    kinds |= {"precision_recall": _precision_recall}
+    if "f1" in report.get("rows", [{}])[0]:
+        del kinds["rows"]
     panels = [panel for key, panel in kinds.items() if key in report]
-    figure = Figure(figsize=(5 * len(panels), 3.8), layout="constrained")
+    figure = Picture(figsize=(5 * len(panels), 3.8), layout="constrained")
     for axes, panel in zip(figure.subplots(1, len(panels), squeeze=False)[0], panels):
         names = panel(axes, report)[:LEGEND]
         if names:

@@ -4,6 +4,7 @@ import html
 import os
 import secrets
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -86,6 +87,21 @@ class Result:
     def to_pandas(self) -> Any:
         """Return the whole table as a `pandas.DataFrame`. A node without a label has a missing value."""
         return _to_pandas(pa.concat_tables(piece() for piece in self._tables()), self.originals)
+
+    def __len__(self) -> int:
+        return sum(len(piece()) for piece in self._pieces)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __getitem__(self, column: str) -> Any:
+        """Return one column as a `pandas.Series`, indexed by node if the table has nodes."""
+        names = self._tables()[0]().column_names
+        if column not in names:
+            raise KeyError(f"{column!r} is not among the columns {', '.join(names[:20])}")
+        wanted = list(dict.fromkeys([names[0], column] if names[0] == "node" else [column]))
+        frame = _to_pandas(pa.concat_tables(piece().select(wanted) for piece in self._pieces), self.originals)
+        return (frame.set_index("node") if len(wanted) > 1 else frame)[column]
 
     def to_dask(self) -> Any:
         """Return the table as a Dask DataFrame."""
@@ -212,10 +228,12 @@ def solve(
     top: tuple[str, int | None] = ("", None),
     state: dict[str, str] | None = None,
     classes: Originals | None = None,
+    least: Callable[[Report], float] | None = None,
 ) -> Result:
     """Run a solve and wrap its columns. `describe` turns its report into the user's, and adds to the summary.
 
-    `state` names the columns that can serve a warm start, if they turn out to exist.
+    `state` names the columns that can serve a warm start, if they turn out to exist. `least` gives the view's least
+    confidence, where the solve decides that.
     """
     if run.options.get("dry_run"):
         return dry_run(run, graph, work)
@@ -224,6 +242,7 @@ def solve(
     if outcome.report["run"]["resumed"]:
         run.summary.append("resumed from a checkpoint")
     tasks = run.engine.tasks()
+    view = replace(view, min_confidence=least(report)) if least else view
     pieces = view.pieces(graph, outcome.columns, tasks)
     if top[1] is not None:
         pieces = constant(top_rows(pieces, top[0], top[1], tasks))

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from distgssl.api.graph import Graph
 from distgssl.base.tasks import Tasks
+from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.ids import id_array
 from distgssl.runtime.columns import Columns
@@ -16,6 +17,11 @@ from distgssl.runtime.columns import Columns
 Piece = Callable[[], pa.Table]
 NAME_COPIES, CELL_BYTES = 6, 100
 """Writing text holds this many copies of a name, and this many bytes for each other value."""
+
+
+def _numbers(column: Array) -> Array | None:
+    """Say which entries are not NaN, unless all are."""
+    return ~np.isnan(column) if column.dtype == np.float64 and np.isnan(column).any() else None
 
 
 @dataclass(frozen=True)
@@ -28,7 +34,7 @@ class View:
     """The heading whose values are positions in `classes`, or plain numbers without them. -1 is missing."""
     classes: list[Any] = field(default_factory=list)
     members: bool = False
-    """The solve has a column for each class, and the table a row for each of their ones."""
+    """The solve has a column for each class, and the table a row for each value that is at least `min_confidence`."""
     min_confidence: float = 0.0
     raw_names: bool = False
     """Ids keep the type and spelling that the store has."""
@@ -40,8 +46,10 @@ class View:
         names = names[start:stop]
         if self.members:
             members = columns.read_rows(p, list(map(str, range(len(self.classes)))), start, stop)
-            rows, codes = np.nonzero(np.column_stack(members))
+            stacked = np.column_stack(members)
+            rows, codes = np.nonzero((stacked > 0) & (stacked >= np.float32(self.min_confidence)))
             names, values = arrow.take(names, rows), {"label": codes.astype(np.int32)}
+            values |= dict.fromkeys(self.columns, stacked[rows, codes])
         else:
             values = dict(zip(self.columns, columns.read_rows(p, list(self.columns.values()), start, stop)))
             if self.min_confidence:
@@ -50,7 +58,7 @@ class View:
                 names, values = arrow.take(names, rows), {heading: each[rows] for heading, each in values.items()}
         table = {"node": names if self.raw_names else graph.as_stored(names)}
         for heading, column in values.items():
-            table[heading] = arrow.from_numpy(column, column >= 0 if heading == self.coded else None)
+            table[heading] = arrow.from_numpy(column, column >= 0 if heading == self.coded else _numbers(column))
         if self.classes and self.coded:
             table[self.coded] = pa.DictionaryArray.from_arrays(table[self.coded], id_array(self.classes), safe=False)
         return pa.Table.from_arrays(list(table.values()), list(table))

@@ -48,6 +48,17 @@ def _is_mask(values: list[Any]) -> bool:
     return numbers and (len(set(values)) < len(values) or any(isinstance(plain(v), bool | float) for v in values))
 
 
+def one_class_a_row(labels: Any) -> Any:
+    """Turn a mapping or Series whose values are collections of classes into pairs."""
+    if not (isinstance(labels, Mapping) or type(labels).__name__ == "Series") or not hasattr(labels, "items"):
+        return labels
+    lists = (
+        (node, value if isinstance(value, list | set | frozenset | tuple) else [value])
+        for node, value in labels.items()
+    )
+    return [(node, kind) for node, kinds in lists for kind in kinds]
+
+
 def label_frame(labels: Any, bare: bool, weighs: bool, align: Align) -> tuple[Frame, bool]:
     """Return labels or, if `bare`, seeds as a table. Also says whether they came with an entry for each node."""
     labels = labels.compute() if hasattr(labels, "compute") else labels

@@ -20,7 +20,7 @@ from distgssl.formats.headings import FRACTION, NUMBER
 from distgssl.formats.ids import plain
 from distgssl.formats.label_rows import LabelReader, LabelRows
 
-MAX_CLASSES = 10_000
+MAX_CLASSES = 1_000_000
 TEXT_COPIES, ROW_BYTES = 5, 120
 """Checking labels and finding them in the graph holds so many copies of their text, and so much more for each."""
 
@@ -87,8 +87,13 @@ def _refuse_twins(classes: list[Any], place_of: Callable[[int], str]) -> None:
             )
 
 
-def read_labels(name: str, rows: Iterable[LabelRows], reader: LabelReader, tasks: Tasks) -> Labels:
-    """Reduce rows to labels, leaving out those that the reader's options ignore and those of weight zero."""
+def read_labels(
+    name: str, rows: Iterable[LabelRows], reader: LabelReader, tasks: Tasks, several: bool = False
+) -> Labels:
+    """Reduce rows to labels, leaving out those that the reader's options ignore and those of weight zero.
+
+    With `several`, a node may have several classes, and the rows of each add up.
+    """
     parts, options = _gather(name, rows, tasks), reader.options
     what = "seeds" if reader.bare else "labels"
     if not sum(len(part.lines) for part in parts):
@@ -127,13 +132,15 @@ def read_labels(name: str, rows: Iterable[LabelRows], reader: LabelReader, tasks
     if options.label_column is None:
         _refuse_other_values(name, classes)
     _refuse_twins(classes, lambda code: place(int((labelled & (codes == code)).argmax())))
-    _, first, which = np.unique(arrow.encode(arrow.as_text(arrow.take(nodes, chosen)))[0], True, True)
+    keys = arrow.encode(arrow.as_text(arrow.take(nodes, chosen)))[0].astype(np.int64)
+    _, first, which = np.unique(keys * len(kept) + codes[chosen] * several, True, True)
+    weights = np.ones(len(codes)) if several and weights is None else weights
     first = chosen[first]
     for i in np.flatnonzero(codes[chosen] != codes[first][which])[:1]:
         a, b = int(first[which[i]]), int(chosen[i])
         raise InputError(
             f"the node {nodes[a].as_py()!r} has the class {classes[codes[a]]!r} ({place(a)}) and the class "
-            f"{classes[codes[b]]!r} ({place(b)}); keep one"
+            f"{classes[codes[b]]!r} ({place(b)}); keep one, or pass --votes or --multi-label"
         )
     if left_out:
         ignored = np.count_nonzero(arrow.to_numpy(pc.is_in(arrow.as_text(named), arrow.from_list(left_out))))

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from distgssl.methods.labelling import Model
     from distgssl.methods.seeds import Seeds
     from distgssl.methods.stationary import Teleport
+    from distgssl.methods.theta import Regularised
     from distgssl.points.by_node import NodeRows
     from distgssl.runtime.rank import Rank
     from distgssl.runtime.warm import WarmStart
@@ -77,7 +78,7 @@ class Walk(Method):
 
         return getattr(walks, self.name.replace("-", "_"))(rank, teleport)
 
-    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Regularised":
         from distgssl.methods.theta import Regularised
 
         theta = self.theta(rank, self.teleport(getattr(self, "damping", 0.85), start))
@@ -229,6 +230,29 @@ class Auto(Method):
         return Blend(rank, start, **vars(self))
 
 
+@dataclass(frozen=True)
+class ManyClasses(Method):
+    """What the default becomes past `FEW` classes."""
+
+    name = "few-best"
+    resumes_from_scores = False
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    def needs(self, seeds: "Seeds", sets: int) -> Needs:
+        return Needs(
+            1, hot=64, cold=0, per_entry=8, temporaries=192, constant=200 * seeds.classes, traffic=64, gathered=64
+        )
+
+    def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
+        from distgssl.methods.few_best import FewBest
+
+        return FewBest(rank, self.max_iter)
+
+
+FEW = 64
 METHODS = {
     kind.name: kind
     for kind in (Flow, Directed, Degree, Undirected, Hub, Authority, SecondOrder, PLaplacian, LGamma, Auto)
@@ -266,3 +290,10 @@ def choose_method(keywords: Mapping[str, Any]) -> Method:
         takers = ", ".join(other for other, each in METHODS.items() if name in each.declared())
         raise InputError(f"{flag(name)} does not apply to {flag('method', kind.name)}; it belongs to {takers}")
     return replace(kind.among(keywords), **({"walk": method} if callable(method) else {}))
+
+
+def suited(method: Method, keywords: Mapping[str, Any], classes: int) -> Method:
+    """Let the default keep only each node's best classes, unless something asks for the scores of all."""
+    needs_all = ("method", "tol", "metric", "features", "base_scores", "priors", "scores", "multi_label")
+    asked = any(keywords.get(name) is not None and keywords[name] is not False for name in needs_all)
+    return ManyClasses(max_iter=method.max_iter) if classes > FEW and isinstance(method, Auto) and not asked else method

@@ -1,10 +1,12 @@
 """The programs behind `classify` and `evaluate`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from distgssl.base.types import Array, Report
+from distgssl.linalg.vectors import ratio
+from distgssl.methods import multi_label
 from distgssl.methods.catalog import Method
 from distgssl.methods.decision import Decision, Rule
 from distgssl.methods.seeds import Seeds
@@ -33,19 +35,48 @@ def classify(rank: Rank, seeds: Seeds, method: Method, rule: Rule, start: WarmSt
     return {**model.report, "census": decision.census}, outputs
 
 
+@dataclass
+class Trial:
+    """What became of the hidden nodes. With several labels to a node, truth and label have a column for each class."""
+
+    nodes: Array
+    truth: Array
+    label: Array
+    confidence: Array
+    scores: Array | None
+    """Each class's share of a node's scores, if they were kept."""
+
+
 def evaluate(rank: Rank, seeds: Seeds, training: list[Array], method: Method, rule: Rule) -> tuple[Report, Outputs]:
-    """Label the graph from each subset of the labels, and count each class's hidden, predicted and correct nodes."""
+    """Label the graph from each subset of the labels, and return a trial for each."""
     sets = [seeds.where(chosen) for chosen in training]
 
-    def count(i: int, decision: Decision) -> Array:
-        truth, label = seeds.codes[~training[i]], rank.rows(decision.label, seeds.nodes[~training[i]]).ravel()
-        groups = truth, label[label >= 0], truth[label == truth]
-        return np.array([np.bincount(codes, minlength=seeds.classes) for codes in groups])
+    def judge(i: int, decision: Decision) -> Trial:
+        hidden, scores = seeds.where(~training[i]).single(), None
+        if rule.keep_scores:
+            parts = [rank.rows(b.scores, hidden.nodes)[:, b.start :][:, : len(b.factors)] for b in decision.batches]
+            scores = ratio(np.hstack(parts), abs(np.hstack(parts)).sum(axis=1, keepdims=True)).astype(np.float32)
+        label, confidence = (rank.rows(each, hidden.nodes).ravel() for each in (decision.label, decision.confidence))
+        return Trial(hidden.nodes, hidden.codes, label, confidence, scores)
 
-    def alone(i: int) -> Array:
-        return method.model(rank, sets[i], None).label([sets[i]], rule, lambda _, decision: count(i, decision))[0]
+    def alone(i: int) -> Trial:
+        return method.model(rank, sets[i], None).label([sets[i]], rule, lambda _, decision: judge(i, decision))[0]
 
     # A model that learns from its labels must not see the hidden ones. Any other serves all subsets at once.
     if method.learns:
-        return {"counts": [rank.remember("subset", lambda: alone(i)) for i in range(len(sets))]}, {}
-    return {"counts": method.model(rank, sets[0], None).label(sets, rule, count)}, {}
+        return {"trials": [rank.remember("subset", lambda: alone(i)) for i in range(len(sets))]}, {}
+    return {"trials": method.model(rank, sets[0], None).label(sets, rule, judge)}, {}
+
+
+def evaluate_several(rank: Rank, seeds: Seeds, training: list[Array], method: Method) -> tuple[Report, Outputs]:
+    """Do the same where a node may have several classes."""
+
+    def judge(chosen: Array) -> Trial:
+        (report, outputs), hidden = multi_label.label(rank, seeds.where(chosen), method), seeds.where(~chosen)
+        nodes, rows = np.unique(hidden.nodes, return_inverse=True)
+        scores = np.hstack([rank.rows(p, nodes) for p, j in outputs.values() if not j])[:, : seeds.classes]
+        truth = np.zeros(scores.shape, bool)
+        truth[rows, hidden.codes] = True
+        return Trial(nodes, truth, scores >= np.float32(report["threshold"]), scores.max(axis=1), scores)
+
+    return {"trials": [rank.remember("subset", lambda: judge(chosen)) for chosen in training]}, {}

@@ -85,6 +85,8 @@ class Census:
     contradicted: Array
     """The positions of the labels that the graph votes against."""
     votes: Array
+    confidences: Array
+    """How many labelled nodes have a confidence in each twentieth."""
 
 
 @dataclass
@@ -186,5 +188,8 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
         )
     counts = rank.sum(lambda label: np.bincount(label.ravel() + 1, minlength=seeds.classes + 1), leaders.label)
     doubted = np.flatnonzero((voted >= 0) & (voted != seeds.codes))
-    census = Census(counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted])
+    bins = rank.sum(
+        lambda c, label: np.bincount((19.999 * c[label >= 0]).astype(np.uint8), minlength=20), confidence, leaders.label
+    )
+    census = Census(counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted], bins)
     return Decision(leaders.label, confidence, census, [batch.times(factors) for batch in leaders.batches])

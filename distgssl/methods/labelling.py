@@ -40,18 +40,21 @@ def class_factors(balance: str, mass: Array, counts: Array) -> Array:
     return np.ones(len(counts)) if power is None else ratio(counts**power, abs(mass))
 
 
+def reached(rank: Rank, seeds: Seeds, first: int, width: int) -> Vector:
+    """Say, for a batch of classes, which nodes a path joins to one of their labels."""
+    labels = components(rank)
+    homes = rank.rows(labels, seeds.nodes).ravel()
+    return beside(*(isin(labels, np.unique(homes[seeds.codes == code])) for code in range(first, first + width)))
+
+
 def warm_guess(
     rank: Rank, start: WarmStart | None, seeds: Seeds, first: int, width: int, prefix: str = ""
 ) -> Vector | None:
     """Return a batch's earlier scores, without those in components that their class's labels have since left."""
-    codes = range(first, first + width)
-    guess = start.vector(rank, [f"{prefix}{code}" for code in codes], width) if start else None
+    guess = start and start.vector(rank, [f"{prefix}{code}" for code in range(first, first + width)], width)
     if guess:
-        labels = components(rank)
-        homes = rank.rows(labels, seeds.nodes).ravel()
-        reached = beside(*(isin(labels, np.unique(homes[seeds.codes == code])) for code in codes))
-        rank.each(np.multiply, guess, reached, guess)
-    return guess
+        rank.each(np.multiply, guess, reached(rank, seeds, first, width), guess)
+    return guess or None
 
 
 def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: float) -> None:
@@ -95,8 +98,12 @@ class ScoringModel(Model):
     def _finished(self, decision: Decision, seeds: Seeds) -> Decision:
         """Give kept scores their own labels back, and their factors."""
         for batch in decision.batches:
-            _add_to_seeds(self.rank, batch.scores, seeds, batch.first_class, self.own)
-            factors = np.pad(batch.factors, (0, batch.scores.columns - len(batch.factors)))
+            own = seeds.where(
+                (seeds.codes >= batch.first_class) & (seeds.codes < batch.first_class + len(batch.factors))
+            )
+            _add_to_seeds(self.rank, batch.scores, own, batch.first_class - batch.start, self.own)
+            factors = np.ones(batch.scores.columns)
+            factors[batch.start :][: len(batch.factors)] = batch.factors
             self.rank.each(np.multiply, batch.scores, factors, batch.scores)
         return decision
 

@@ -10,7 +10,7 @@ from distgssl.base.errors import InputError
 from distgssl.base.location import Location
 from distgssl.base.options import Choice, Options, Path, Switch, Whole, option
 from distgssl.base.wording import as_keywords, suggestion
-from distgssl.formats.options import LabelOptions, ReadOptions
+from distgssl.formats.options import LabelOptions, ReadOptions, SideOptions
 from distgssl.methods.catalog import choose_method
 from distgssl.nightly.guards import Guards
 from distgssl.nightly.output import TABLE_FORMATS
@@ -34,12 +34,17 @@ class JobFile(Options):
     guards: Guards
     run: dict[str, Any]
 
+    @property
+    def inputs(self) -> list[str]:
+        """The labels, and the files of any other evidence."""
+        return [self.labels, *(self.classify[key] for key in ("features", "base_scores") if key in self.classify)]
 
-_CLASSIFY = ClassifyOptions.declared() | METHOD | LabelOptions.declared()
+
+_CLASSIFY = ClassifyOptions.declared() | METHOD | LabelOptions.declared() | SideOptions.declared()
 KEYS = {
     "": JobFile.declared(),
     "read": {key: each for key, each in ReadOptions.declared().items() if key != "vertices"},
-    "classify": {key: each for key, each in _CLASSIFY.items() if key not in ("top", "warm_start")},
+    "classify": {key: each for key, each in _CLASSIFY.items() if key not in ("top", "warm_start", "multi_label")},
     "guards": Guards.declared(),
     "run": Settings.declared() | ClusterOptions.declared(),
 }
@@ -58,7 +63,7 @@ def _table(content: dict[str, Any], section: str, folder: Location) -> dict[str,
             hint = homes[0] if homes else suggestion(key, [*KEYS[section], *([] if section else KEYS)])
             raise InputError(f"unknown key {key!r}{f' in [{section}]' if section else ''}{hint}")
         values = KEYS[section][key].values
-        values.check(key, value)
+        (Path() if isinstance(values, Path) else values).check(key, value)
         if isinstance(values, Path) and "://" not in value and not os.path.isabs(os.path.expanduser(value)):
             table[key] = (folder / value).url
     return table

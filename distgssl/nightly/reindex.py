@@ -40,6 +40,7 @@ class _Nightly:
         self.store, self.output = run.store(job.store), Output(run.locate(job.output))
         inputs, outputs = [run.locate(job.labels), run.locate(job.inbox)], [self.output / name for name in NAMES]
         run.ledger.reads(inputs[:1], "the labels")
+        inputs += map(run.locate, job.inputs[1:])
         run.ledger.reads([inputs[1] / name for name in inputs[1].children() if ENTRY.fullmatch(name)], "a night")
         run.ledger.reads(outputs, "part of the output")
         for place in (*inputs, self.store):
@@ -56,10 +57,12 @@ class _Nightly:
         )
 
     def identity(self, generation: Generation) -> str:
-        """Digest all that decides the results: the links, the labels and the options."""
+        """Digest all that decides the results: the links, the labels, any features and the options."""
         labels = []
         with Workspace(self.run.engine.scratch) as spool:
-            for file in find_files(self.job.labels, self.run.locate, spool.location):
+            for file in (
+                file for path in self.job.inputs for file in find_files(path, self.run.locate, spool.location)
+            ):
                 with file.open() as stream:
                     labels.append(hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
         reading = {name: self.job.read.get(name) for name in ("encoding", "reverse_hosts")}

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import DTypeLike
 
 from distgssl.base.location import Location
 from distgssl.base.types import Array
@@ -34,7 +35,7 @@ def place(block: Points, snapshot: Snapshot, spell: Callable[[pa.Array], pa.Arra
     nodes = snapshot.find(spell(names), None)
     lost, order = np.flatnonzero(nodes < 0), np.argsort(nodes, kind="stable")
     order = order[len(lost) :]
-    nodes, matrix = nodes[order], block.read()[order].astype(np.float32, copy=False)
+    nodes, matrix = nodes[order], block.read()[order]
     digest = hashlib.sha1(nodes.data, usedforsecurity=False)
     for part in [matrix] if isinstance(matrix, np.ndarray) else [matrix.data, matrix.indices, matrix.indptr]:
         digest.update(part.data)
@@ -66,11 +67,11 @@ class NodeRows:
                 stop = min(last, start + step)
                 yield points.spill.read("nodes", start, stop) - span.start, self.transform(points.read(start, stop))
 
-    def load(self, rank: Rank, width: int) -> tuple[list[Vector], Vector]:
+    def load(self, rank: Rank, width: int, dtype: DTypeLike = np.float32) -> tuple[list[Vector], Vector]:
         """Return the columns in bands of some width, with zeros for nodes without a row, and which nodes have one."""
         from threadpoolctl import threadpool_limits
 
-        bands = [rank.vector(width, np.float32, lasting=True) for _ in range(0, self.columns, width)]
+        bands = [rank.vector(width, dtype, lasting=True) for _ in range(0, self.columns, width)]
         present = rank.vector(1, bool)
 
         def fill(i: int, span: range) -> None:

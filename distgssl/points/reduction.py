@@ -14,7 +14,8 @@ SPARSE = 0.2
 """Features of which less than this share is not zero are taken for counts of words."""
 
 
-def _dense(matrix: Any) -> Array:
+def as_dense(matrix: Any) -> Array:
+    """Return rows as a NumPy array."""
     return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
@@ -67,9 +68,9 @@ def fit_reduction(blocks: list[Placed]) -> Reduction:
     (rows, columns), most = sample.shape, min(MOST_COLUMNS, *sample.shape)
     project = [decomposition.TruncatedSVD(most, n_iter=3, random_state=0)] if columns > MOST_COLUMNS else []
     if (sample != 0).sum() < SPARSE * rows * columns:
-        steps = [function(_log_counts), TfidfTransformer(), *project, function(_dense), preprocessing.Normalizer()]
+        steps = [function(_log_counts), TfidfTransformer(), *project, function(as_dense), preprocessing.Normalizer()]
     else:
-        steps = [function(_dense), preprocessing.StandardScaler(), function(_clipped), *project, function()]
+        steps = [function(as_dense), preprocessing.StandardScaler(), function(_clipped), *project, function()]
     with threadpool_limits(1):  # sums in one order, whatever the threads
         fitted = pipeline.make_pipeline(*steps).fit(sample)
     return Reduction(fitted, most if project else columns)

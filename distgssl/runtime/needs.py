@@ -25,3 +25,5 @@ class Needs:
     constant: int = 0
     traffic: int = 4
     """Sent for each halo node and column in one iteration."""
+    gathered: int = 16
+    """For each node: the least that the vector that products gather from must hold."""

@@ -139,7 +139,7 @@ def _allot(graph: Generation, parts: range, host: Host, needs: Needs, width: int
     )
     working = needs.constant + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
     working += graph.nodes // 4 if any(part.removed for part in graph.partitions) else 0
-    gather_row = 8 * max(2, width)
+    gather_row = max(needs.gathered, 8 * width)
     room = host.usable - working - (nodes + halo) * gather_row - 8 * halo
     threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
     stored = (entries * entry + 16 * nodes) * ((needs.orientations if graph.directed else 1) + needs.finds_pi) // 2

@@ -137,7 +137,8 @@ class Blend(Model):
             rank.each(np.add, logits, kind * np.float32(weights[name]), logits)
         # A labelled node is judged by the rest of the graph.
         rank.put(logits, hidden.nodes, found @ np.array([*weights.values()][:-1]))
-        if self.features:
+        solved["trees"] = 0.0
+        if self.features and population.have_usual_degrees(rank, single):  # or they would learn how labels were picked
             offset = weights["prior"] * np.log(single.counts + 0.5)
             solved["trees"] = self._grow_trees(logits, offset, side, seeds, hidden)
         hidden_logits = rank.rows(logits, hidden.nodes).astype(np.float64)
@@ -145,8 +146,13 @@ class Blend(Model):
         rank.each(np.logical_or, scored, described, scored)
 
         ties = float(np.clip((weights["direction"] + weights["undirected"]) / 1.3, 0, 1))
+        says = [
+            np.square(x - x.mean(axis=1, keepdims=True)).sum() ** 0.5
+            for x in (found * np.array([*weights.values()][:-1])).transpose(2, 0, 1)
+        ]
+        degrees = 0.0 if solved["trees"] else max(0, 1 - 2 * sum(says[len(walks.typical) :]) / (sum(says) or 1))
         fixed = single.where(np.full(len(single.nodes), not rule.relabel))
-        fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties)
+        fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties, degrees)
         if self.metric == "balanced":
             rank.each(np.subtract, fitted.logits, fitted.offset.astype(np.float32), fitted.logits)
             fitted.offset = np.zeros(classes)

@@ -46,6 +46,13 @@ def traits(rank: Rank) -> Vector:
     return rank.keep_vector("traits", make)
 
 
+def have_usual_degrees(rank: Rank, seeds: Seeds) -> bool:
+    """Say whether the labelled nodes could have been drawn without regard to their degrees."""
+    return bool(
+        abs(rank.rows(traits(rank), seeds.nodes)[:, 1:].mean(axis=0)).max() < 0.15 + 3 / len(seeds.nodes) ** 0.5
+    )
+
+
 class Neighbours:
     """Means over each node's neighbours.
 
@@ -93,18 +100,18 @@ class Population:
 
 
 def fit(
-    rank: Rank, logits: Vector, scored: Vector, seeds: Seeds, fixed: Seeds, counts: float, ties: float
+    rank: Rank, logits: Vector, scored: Vector, seeds: Seeds, fixed: Seeds, counts: float, ties: float, degrees: float
 ) -> Population:
     """Improve the logits of the `scored` nodes. The `fixed` ones keep their labels meanwhile.
 
     `counts` is the weight that held-out labels give to their classes' counts, and `ties`, from 0 to 1, says how far
-    they found that links join like nodes.
+    they found that links join like nodes. `degrees`, likewise, is the say that other evidence leaves to degrees.
     """
     classes, own_traits, neighbours = seeds.classes, traits(rank), Neighbours(rank)
     q, near = rank.vector(classes, np.float32), rank.vector(classes, np.float32)
     own = rank.rows(own_traits, seeds.nodes)[:, 1:].astype(np.float64)
     labelled = np.array([np.bincount(seeds.codes, column, classes) for column in own.T]) / (seeds.counts + SHRINK)
-    terms = np.zeros((5, classes))
+    terms, weight = np.zeros((5, classes)), DEGREES * degrees
     terms[0] = offset = from_counts = COUNTS * counts * np.log((seeds.counts + 0.5) / (seeds.counts + 0.5).sum())
 
     def predict(span: range, q: Array, logits: Array, near: Array, traits: Array, scored: Array) -> None:
@@ -123,13 +130,12 @@ def fit(
         rank.each(predict, rank.span, q, logits, near, own_traits, scored)
         if ties:
             neighbours.mean(q, near)
-        sizes, volumes, *degrees, inside = rank.sum(tally, q, near, own_traits)
-        shares, predicted = (sizes + 1e-3) / (sizes + 1e-3).sum(), np.array(degrees) / (sizes + SHRINK)
+        sizes, volumes, *sums, inside = rank.sum(tally, q, near, own_traits)
+        shares, predicted = (sizes + 1e-3) / (sizes + 1e-3).sum(), np.array(sums) / (sizes + SHRINK)
         means = np.where(labelled * predicted > 0, labelled.clip(-2 * abs(predicted), 2 * abs(predicted)), 0)
         offset = from_counts + SHARES * np.log(shares)
-        terms[0], terms[2:4] = offset - DEGREES * np.square(means).sum(axis=0) / 2, DEGREES * means
+        terms[0], terms[2:4] = offset - weight * np.square(means).sum(axis=0) / 2, weight * means
         terms[[1, 4]] = ties * np.array(_link_terms(volumes, inside))
     rank.each(evidence.adjusted, logits, near, own_traits, terms.astype(np.float32), q)
-    noise, gap = 1 / np.sqrt(len(own)), abs(shares - seeds.counts / len(own)).sum() / 2
-    fair = abs(own.mean(axis=0)).max() < 0.15 + 3 * noise and gap < 0.1 + np.sqrt(classes) * noise / 2
-    return Population(q, offset, bool(fair))
+    gap = abs(shares - seeds.counts / len(own)).sum() / 2
+    return Population(q, offset, bool(have_usual_degrees(rank, seeds) and gap < 0.1 + np.sqrt(classes / len(own)) / 2))
