@@ -79,7 +79,7 @@ def files(edges, labels):
 def crawl():
     with tempfile.TemporaryDirectory() as folder:
         dg.generate(Path(folder) / "crawl", 20_000, seed=7)
-        return files(next(Path(folder).glob("crawl/edges*")), next(Path(folder).glob("crawl/truth*")))
+        return files(Path(folder) / "crawl/edges", *Path(folder).glob("crawl/truth/*.tsv"))
 
 
 def arrays(file):

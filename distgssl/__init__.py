@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from distgssl.api.cluster import cluster, normalized_cut
     from distgssl.api.estimators import GraphClassifier, GraphClustering
     from distgssl.api.evaluate import evaluate
+    from distgssl.api.explain import explain
     from distgssl.api.generate import generate
     from distgssl.api.graph import Graph
     from distgssl.api.knn import knn
@@ -58,6 +59,7 @@ _HOMES = {
     "api.pagerank": "pagerank",
     "api.result": "Result",
     "api.stores": "info ingest open_graph verify",
+    "api.explain": "explain",
     "api.propagate": "propagate",
     "api.sweep": "conductance estimate_gamma sweep",
     "api.updates": "compact generations prune rollback update",

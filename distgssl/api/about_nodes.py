@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from distgssl.api.commands import EvidenceOptions
 from distgssl.api.graph import Graph
@@ -17,12 +18,17 @@ from distgssl.base.types import Array
 from distgssl.base.wording import suggestion
 from distgssl.formats.features import FeatureReader, file_blocks, object_blocks
 from distgssl.formats.files import find_files, is_path
+from distgssl.formats.grouping import grouped
 from distgssl.formats.options import Dialect, FeatureOptions, SideOptions
 from distgssl.methods.catalog import Auto, Method
 from distgssl.points import reduction
 from distgssl.points.blocks import Points, checked
 from distgssl.points.by_node import NodeRows, Placed, place
 from distgssl.store.spill import discard
+
+
+def _spell(graph: Graph, names: pa.Array) -> pa.Array:
+    return graph.as_stored(grouped(names, graph.group))
 
 
 @dataclass
@@ -38,7 +44,7 @@ class Table:
         """Match the rows to nodes, and refuse a table that names none, or one twice."""
         tasks = run.engine.tasks().fit(10**8, f"matching the {self.what}")
         placed = tasks.map(
-            f"matching the {self.what}", place, self.blocks, graph.snapshot, graph.as_stored, self.folder
+            f"matching the {self.what}", place, self.blocks, graph.snapshot, partial(_spell, graph), self.folder
         )
         discard([block.spill for block in self.blocks])
         rows, missing = sum(block.shape[0] for block in self.blocks), sum(block.missing for block in placed)

@@ -20,6 +20,7 @@ from distgssl.base.monitor import warn
 from distgssl.base.options import Number
 from distgssl.base.types import Report
 from distgssl.base.wording import flag, suggestion
+from distgssl.formats import arrow
 from distgssl.methods import classify as programs
 from distgssl.methods.catalog import ManyClasses, Method, choose_method, suited
 from distgssl.methods.decision import Rule
@@ -58,7 +59,8 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
     census, seeds, classes = report.pop("census"), matched.seeds.single(), matched.classes
     shares, doubted = census.predicted / census.predicted.sum(), census.contradicted
     name = getattr(getattr(method, "walk", None), "__name__", method.name)
-    nodes = graph.snapshot.names_of(seeds.nodes[doubted[:LISTED]], run.engine.tasks()) if len(doubted) else None
+    listed_nodes, places = np.unique(seeds.nodes[doubted[:LISTED]], return_inverse=True)
+    nodes = arrow.take(graph.snapshot.names_of(listed_nodes, run.engine.tasks()), places) if len(doubted) else None
     shown = np.sort(np.argsort(-shares, kind="stable")[:12])
     settings = "".join(f", {key} {report[key]:g}" for key in ("alpha", "gamma", "mu", "p") if key in report)
     fate = "were changed" if rule.relabel else "are kept (see --relabel and --report)"
@@ -92,8 +94,10 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
         "predicted_shares": dict(zip(classes, shares)),
         "contradicted_count": len(doubted),
         "contradicted": [
-            {"node": node, "given": classes[seeds.codes[i]], "predicted": classes[vote]}
-            for node, i, vote in zip(graph.as_stored(nodes).to_pylist() if nodes else [], doubted, census.votes)
+            {"node": node, "given": classes[seeds.codes[i]], "predicted": classes[vote], "score": score}
+            for node, i, vote, score in zip(
+                graph.as_stored(nodes).to_pylist() if nodes else [], doubted, census.votes, census.against
+            )
         ],
         "confidence_histogram": census.confidences,
         "unreached": census.unreached,
@@ -148,12 +152,8 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
             f"it, as in {example}; to check the labels against the graph, pass --relabel"
         )
     (method,) = evidence.added_to([suited(method, run.options, seeds.classes)], graph, classes)
-    rule = Rule(
-        read_priors(own.priors, classes),
-        own.relabel,
-        own.scores or (keep_state and method.resumes_from_scores),
-        keep_state,
-    )
+    keep_scores = own.scores or (keep_state and method.resumes_from_scores)
+    rule = Rule(read_priors(own.priors, classes), own.relabel, keep_scores, keep_state, mark_given=bool(own.top))
     classes_kept = [] if isinstance(method, ManyClasses) else classes
     scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes_kept)}
     state = {f"walk_{kind}": f"walk {code}" for code, kind in enumerate(classes_kept)} | {"stationary": "stationary"}
@@ -162,7 +162,7 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
     program = partial(programs.classify, seeds=seeds, method=method, rule=rule, start=start)
     work = Work(graph.snapshot, programs.needs_of(method, seeds, rule), program)
     columns = {"label": "label", "confidence": "confidence", **(scores if own.scores else {})}
-    view = View(columns, "label", classes, min_confidence=own.min_confidence)
+    view = View(columns, "label", classes, min_confidence=own.min_confidence, predictions=bool(own.top))
     describe = partial(_describe, run, graph, matched, method, rule)
     return solve(
         run,

@@ -14,6 +14,7 @@ MOST_CLUSTERS = 256
 Declared = dict[str, Option]
 TOP = None, Whole()
 WARM_START = None, Values("RESULT"), "start from an earlier result with scores, matched by name"
+MULTI_LABEL = False, Switch(), "a node may have several classes, each in a row of its own"
 SEED = 0, Whole(0, 2**32 - 1)
 
 
@@ -58,20 +59,27 @@ class EvidenceOptions(Options):
     features: Any = option(None, Data(), "for auto: the nodes' features, in any form that knn reads")
     base_scores: Any = option(None, Data(), "for auto: another model's probabilities, in a column for each class")
     votes: bool = option(False, Switch(), "rows that disagree about a node are shares, and no error")
-    multi_label: bool = option(False, Switch(), "a node may have several classes, each in a row of its own")
 
 
 @dataclass(frozen=True)
-class ClassifyOptions(EvidenceOptions):
-    """Those of `classify` that no method owns."""
+class ExplainOptions(EvidenceOptions):
+    """Those of `explain` that no method owns."""
 
     method: Any = option(None, Values("NAME"), f"{', '.join(catalog.METHODS)}, or a walk ({catalog.DEFAULT.name})")
     priors: Any = option(
         None, Values("CLASS=SHARE,..."), "known shares of classes, which predictions are made to match"
     )
     relabel: bool = option(False, Switch(), "let the graph overrule given labels")
+    top: int | None = option(*TOP, "keep each node's N largest contributions")
+
+
+@dataclass(frozen=True)
+class ClassifyOptions(ExplainOptions):
+    """Those of `classify` that no method owns."""
+
+    multi_label: bool = option(*MULTI_LABEL)
     scores: bool = option(False, Switch(), "add a score column for each class")
-    top: int | None = option(*TOP, "keep each class's N most confident nodes")
+    top: int | None = option(*TOP, "keep each class's N most confident predictions, without the given labels")
     min_confidence: float = option(0.0, Number(0, 1, "[]"), "keep the rows with at least this confidence")
     warm_start: Any = option(*WARM_START)
 
@@ -84,6 +92,8 @@ class EvaluateOptions(EvidenceOptions):
     train: Any = option(0.8, Listed(Number(0)), "the share of the labels to classify from or, from 1 up, their number")
     repeats: int = option(5, Whole(1, 10_000), "draws for each setting")
     seed: int = option(*SEED, "for the draws")
+    multi_label: bool = option(*MULTI_LABEL)
+    group_by: str | None = option(None, Choice("host", "domain"), "hide all the labelled pages of one together")
     precision: float | None = option(None, Number(0, 1, "]"), "find the confidence from which each class has this")
     held_out: Any = option(None, Path(), "write each hidden node's truth, label and scores")
     priors: Any = option(*vars(ClassifyOptions.declared()["priors"]).values())
@@ -232,6 +242,15 @@ COMMANDS = {
     ),
     "evaluate": Command(
         "score settings on hidden labels", LABELS, EvaluateOptions.declared() | METHOD | GRID, LEARNING
+    ),
+    "explain": Command(
+        "say which labels and neighbours gave some nodes their class",
+        LABELS,
+        {"node": Option(None, Values("NODE...", repeated=True), "the nodes to explain")}
+        | ExplainOptions.declared()
+        | METHOD,
+        {**LEARNING, "output": _some(OutputOptions.declared(), "output", "dry_run")},
+        ("node",),
     ),
     "propagate": Command(
         "estimate numbers for every node from those of a few",

@@ -24,6 +24,7 @@ from distgssl.base.options import Values
 from distgssl.base.types import Array
 from distgssl.base.wording import flag
 from distgssl.formats import arrow
+from distgssl.formats.grouping import groups_of
 from distgssl.formats.ids import id_array
 from distgssl.formats.output import output_kind
 from distgssl.methods import classify as programs
@@ -88,13 +89,19 @@ def _kind(setting: str) -> pa.DataType:
     return pa.int64() if setting in ("labels", "repeat") else pa.large_string()
 
 
-def _draws(seeds: Seeds, own: EvaluateOptions) -> list[Array]:
-    """Say which labels each trial is given. All of a node's go together, and it counts under its rarest class."""
-    order = np.lexsort((seeds.counts[seeds.codes], seeds.nodes))
-    _, first, which = np.unique(seeds.nodes[order], return_index=True, return_inverse=True)
-    units = Seeds.of(
-        first, np.unique(seeds.codes[order][first], return_inverse=True)[1], len(set(seeds.codes[order][first]))
-    )
+def _draws(run: Run, graph: Graph, seeds: Seeds, own: EvaluateOptions) -> list[Array]:
+    """Say which labels each trial is given. All of a node's or a group's go together, and count as its rarest class."""
+    nodes, which = np.unique(seeds.nodes, return_inverse=True)
+    if own.group_by:
+        names = graph.as_stored(graph.snapshot.names_of(nodes, run.engine.tasks()))
+        groups = groups_of(names, own.group_by)[0]
+        for i in np.flatnonzero(groups < 0)[:1].tolist():
+            raise InputError(f"--group-by needs URLs or hosts, and the node {names[i].as_py()!r} is neither")
+        which = np.unique(groups, return_inverse=True)[1][which]
+    order = np.lexsort((seeds.counts[seeds.codes], which))
+    rarest = seeds.codes[order[np.unique(which[order], return_index=True)[1]]]
+    present, codes = np.unique(rarest, return_inverse=True)
+    units = Seeds.of(np.arange(len(codes)), codes, len(present))
     return [_training(units, size, own.seed * 10_000 + i + 1)[which] for size in own.train for i in range(own.repeats)]
 
 
@@ -141,7 +148,7 @@ def evaluate(run: Run, graph: Any, labels: Any) -> Result:
     graph = run.graph(graph, labels, *evidence.given, nodes=evidence.nodes)
     matched = several_classes(run, graph, labels)
     seeds, classes, rows, every = matched.seeds, matched.classes, [], []
-    rule, training = None if own.multi_label else Rule(read_priors(own.priors, classes)), _draws(seeds, own)
+    rule, training = None if own.multi_label else Rule(read_priors(own.priors, classes)), _draws(run, graph, seeds, own)
     methods = [suited(method, run.options, seeds.classes) for method, _ in settings]
     for method, (_, cells) in zip(evidence.added_to(methods, graph, classes), settings):
         work = _work(graph, seeds, training, method, rule)

@@ -32,6 +32,8 @@ class Graph:
         `edges` counts the entries of W, so an undirected link counts twice.
     directed, weighted : bool
     generation : int
+    group : str or None
+        ``host`` or ``domain``, if the nodes are groups of pages.
     report : dict
         What the call that made it decided and counted.
     """
@@ -50,6 +52,7 @@ class Graph:
         self.reverse_hosts = (reverse_hosts or stored.reverse_hosts) and stored.ids == "text"
         self.nodes, self.edges, self.generation = snapshot.nodes, stored.edges, stored.number
         self.directed, self.weighted = stored.directed, stored.weighted
+        self.group = stored.group
         self.report: dict[str, Any] = {}
         if workspace:
             weakref.finalize(workspace, process.forget, stored.fingerprint)
@@ -83,6 +86,7 @@ class Graph:
             "directed": self.directed,
             "weighted": self.weighted,
             "ids": stored.ids,
+            **({"group": self.group} if self.group else {}),
             "partitions": len(parts),
             "share_in_blocks": round(stored.in_block, 4),
             "bytes_in_memory": sum(sizes),

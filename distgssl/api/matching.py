@@ -1,7 +1,7 @@
 """Finding users' labels and seeds in a graph."""
 
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from distgssl.base.wording import flag, suggestion
 from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.files import find_files, is_path
+from distgssl.formats.grouping import grouped
 from distgssl.formats.ids import Originals
 from distgssl.formats.label_objects import label_frame, one_class_a_row
 from distgssl.formats.label_rows import LabelReader
@@ -61,7 +62,7 @@ def _read(run: Run, graph: Graph, given: Any, bare: bool, weighs: bool) -> tuple
     tasks, options = run.engine.tasks(), LabelOptions.among(run.options)
 
     def in_graph(names: list[str]) -> bool:
-        return bool((find_nodes(graph, arrow.from_list(names), tasks) >= 0).mean() > 0.5)
+        return bool((find_nodes(graph, grouped(arrow.from_list(names), graph.group), tasks) >= 0).mean() > 0.5)
 
     reader, aligned = LabelReader(options, run.reading.encoding, bare, in_graph), False
     with Workspace(run.engine.scratch) as spool:
@@ -75,6 +76,7 @@ def _read(run: Run, graph: Graph, given: Any, bare: bool, weighs: bool) -> tuple
                 one_class_a_row(given) if run.options.get("multi_label") else given, bare, weighs, graph.aligned
             )
             rows = reader.frame(frame, name := "the seeds" if bare else "the labels")
+        rows = (replace(part, nodes=grouped(part.nodes, graph.group)) for part in rows)
         labels = read_labels(name, rows, reader, tasks, any(map(run.options.get, ("votes", "multi_label"))))
     marked = {"-1", "-1.0"} & set(map(str, labels.classes)) and len(labels.classes) > 2
     if marked and not bare and not labels.blanks and (aligned or len(labels.codes) >= graph.nodes):
@@ -99,6 +101,8 @@ def match_seeds(run: Run, graph: Graph, given: Any, bare: bool = False, weighs: 
                 advice = "write them as www.example.com" if graph.reverse_hosts else "pass --reverse-hosts"
                 raise InputError(f"{message}. They match with their parts reversed (com.example.www), so {advice}")
             sample = graph.as_stored(graph.snapshot.names_of(np.arange(min(3, graph.nodes)), tasks)).to_pylist()
+            if any("://" in str(each) for each in sample) and "://" not in examples:
+                raise InputError(f"{message}. Its nodes are pages, so to label hosts, read its edges with --group host")
             raise InputError(
                 f"{message}. The graph's ids look like {', '.join(repr(each)[:200] for each in sample)}; ids must "
                 "match exactly, and --node-column says which column has them"

@@ -39,7 +39,7 @@ def label_several(run: Run, graph: Graph, matched: Matched, method: Method, own:
         counts = {"labels": dict(zip(classes, seeds.counts)), "predicted": dict(zip(classes, report["predicted"]))}
         return {"method": method.name, "classes": classes, **report, **counts}
 
-    view = View({"confidence": ""}, "label", classes, members=True)
+    view = View({"confidence": ""}, "label", classes, members=True, predictions=bool(own.top))
     if own.scores:
         if own.top:
             raise InputError("with --multi-label, --scores has no rows by class, so --top does not apply")

@@ -189,7 +189,7 @@ class Run:
             self.store(graph)
             for name in _READING:
                 if (
-                    name not in ("encoding", "reverse_hosts")
+                    name not in ("encoding", "reverse_hosts", *["group"] * (self.reading.group == graph.group))
                     and name in self.options
                     and (self.options[name] or name == "header")
                 ):
@@ -203,7 +203,7 @@ class Run:
             def source(spool: Location, edges: Any = graph) -> Source:
                 found = self.source(edges, spool, others)
                 declares = any(isinstance(piece, NodeRange) for piece in found.pieces) or found.order is not None
-                if not (declares or found.named or found.originals or self.reading.reverse_hosts):
+                if not (declares or found.named or found.originals or self.reading.reverse_hosts or found.group):
                     found.pieces = [*found.pieces, *nodes]
                 return found
 

@@ -36,6 +36,8 @@ class View:
     members: bool = False
     """The solve has a column for each class, and the table a row for each value that is at least `min_confidence`."""
     min_confidence: float = 0.0
+    predictions: bool = False
+    """Leave out the nodes that the solve's column ``given`` marks."""
     raw_names: bool = False
     """Ids keep the type and spelling that the store has."""
 
@@ -47,14 +49,20 @@ class View:
         if self.members:
             members = columns.read_rows(p, list(map(str, range(len(self.classes)))), start, stop)
             stacked = np.column_stack(members)
+            stacked = (
+                stacked * (columns.read_rows(p, ["given"], start, stop)[0] == 0)[:, None]
+                if self.predictions
+                else stacked
+            )
             rows, codes = np.nonzero((stacked > 0) & (stacked >= np.float32(self.min_confidence)))
             names, values = arrow.take(names, rows), {"label": codes.astype(np.int32)}
             values |= dict.fromkeys(self.columns, stacked[rows, codes])
         else:
             values = dict(zip(self.columns, columns.read_rows(p, list(self.columns.values()), start, stop)))
-            if self.min_confidence:
+            if self.min_confidence or self.predictions:
                 (confidence,) = columns.read_rows(p, ["confidence"], start, stop)
-                rows = np.flatnonzero(confidence >= np.float32(self.min_confidence))
+                given = columns.read_rows(p, ["given"], start, stop)[0] if self.predictions else 0
+                rows = np.flatnonzero((confidence >= np.float32(self.min_confidence)) & (given == 0))
                 names, values = arrow.take(names, rows), {heading: each[rows] for heading, each in values.items()}
         table = {"node": names if self.raw_names else graph.as_stored(names)}
         for heading, column in values.items():

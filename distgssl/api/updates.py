@@ -1,5 +1,6 @@
 """Changing a store, and managing its generations."""
 
+from dataclasses import replace
 from typing import Any
 
 from distgssl.api.graph import Graph
@@ -14,7 +15,7 @@ from distgssl.store import generations as history
 from distgssl.store import prune as pruning
 from distgssl.store.delta import read_delta
 from distgssl.store.snapshot import Snapshot
-from distgssl.store.update import apply_delta
+from distgssl.store.update import add_stored_weights, apply_delta
 
 
 def _latest(location: Location) -> Snapshot:
@@ -41,12 +42,19 @@ def apply_steps(
     """Apply links to add (True) or remove, in order, as one generation, and compact the store if that is due."""
     engine, before = run.engine, base.generation
     engine.check_visible(base.location / "zarr.json")
+    if run.reading.group not in (None, before.group):
+        raise InputError(f"{base.location} is not grouped by {run.reading.group}; only a new ingest can change that")
+    run.reading = replace(
+        run.reading, group=before.group, undirected=run.reading.undirected or bool(before.group and not before.directed)
+    )
     with engine.workspace(base.location) as work:
         sources = [
             (adding, run.source(edges, work.location / str(i), **({} if adding else {"weights": "none"})))
             for i, (adding, edges) in enumerate(steps)
         ]
         delta = read_delta(sources, before, run.reading.skip_bad_rows, engine.tasks())
+    if before.group:
+        delta = add_stored_weights(base, delta, engine.tasks())
     with history.drafting(base.location, before.number) as draft:
         generation = apply_delta(base, delta, draft, engine.tasks())
         generation.journal = before.journal if journal is None else journal
@@ -78,6 +86,9 @@ def update(run: Run, store: Graph | PathLike, add: Any = None, remove: Any = Non
     Removals come first. Removing an absent link does nothing. Adding a present link does nothing in an
     unweighted graph, and sets its weight in a weighted one. A node that loses its last link goes, unless it
     was declared by a vertices file, a matrix or a graph object.
+
+    A grouped store takes links between pages, and each one adds or takes away one from a weight. It does not know its
+    pages, so give only links that are really new, or really gone.
 
     Parameters
     ----------

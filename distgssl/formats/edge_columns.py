@@ -2,6 +2,7 @@
 
 import itertools
 import re
+from dataclasses import replace
 from typing import Any
 
 from distgssl.base.errors import InputError
@@ -10,6 +11,7 @@ from distgssl.formats.layout import Layout
 from distgssl.formats.options import ReadOptions
 from distgssl.formats.readings import Reading
 from distgssl.formats.sample import Sample
+from distgssl.formats.where import conditions
 
 TIMESTAMP = re.compile(r"(9\d{8}|[12]\d{9})(\.\d+|(\d{3}){0,3})|(19|20)\d{6}")
 TWO_KINDS = r"(user|customer|buyer|reader)(id)?,(item|movie|product|book|artist|song|anime|business)(id)?"
@@ -82,6 +84,7 @@ def _weights(sample: Sample, options: ReadOptions, ends: Pair, columns: list[int
     rest = [
         i for i in (columns if sample.count > 3 else range(sample.count)) if i not in ends and not sample.is_index(i)
     ]
+    rest = [i for i in rest if i not in {condition.column for condition in conditions(sample, options.where)}]
     if len(rest) != 1 or not sample.holds(rest[0], NUMBER, 0.5):
         return [None]
     column, values = rest[0], sample.column(rest[0])
@@ -113,6 +116,8 @@ def _other_formats(sample: Sample) -> list[Reading]:
 def edge_readings(sample: Sample, options: ReadOptions) -> list[Reading]:
     """List the ways in which a table may hold edges."""
     columns = [i for i in sample.filled if not sample.is_index(i)]
+    tested = {condition.column for condition in conditions(sample, options.where)}
+    columns = [i for i in columns if i not in tested or i in columns[:2] or i in sample.named("weight")]
     columns = columns if len(columns) > 1 else sorted({*sample.filled, *range(min(2, sample.count))})
     if len(columns) < 2:
         found = repr(sample.rows[0][0][:80]) if sample.rows and sample.rows[0] else "it"
@@ -124,6 +129,8 @@ def edge_readings(sample: Sample, options: ReadOptions) -> list[Reading]:
         raise InputError(
             f"{sample.place}: the delimiter also stands within brackets; put ids in quotes, or tabs between them"
         )
+    if options.group and options.weights is None:  # page links are counted, whatever they weigh
+        options = replace(options, weights="none")
     weighing = sample.named("weight") if options.weights is None else _weights(sample, options, (0, 0), columns)
     ends = _ends(sample, options, [i for i in columns if i not in weighing] if len(columns) > 2 else columns)
     readings = []

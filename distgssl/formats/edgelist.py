@@ -20,6 +20,7 @@ from distgssl.formats.options import ReadOptions
 from distgssl.formats.parquet import partition_columns
 from distgssl.formats.readings import Reading, decide, decimal_mark, question
 from distgssl.formats.source import Batch, Rejects, Source, usable_weights, weight_fault
+from distgssl.formats.where import Condition, conditions, satisfied
 
 SAVED_AS_FLOAT = r"\d+[.,]0+|\d([.,]\d+)?[eE]\+\d+"
 
@@ -46,10 +47,15 @@ class EdgeText:
     """The ids of the first rows are whole numbers, so that one like ``1e+05`` would be such a number too."""
     direction: str | None = None
     """What the last wanted column, Gephi's Type, says in the first row."""
+    where: tuple[Condition, ...] = ()
+    """Their columns come next after the ends and the weight."""
 
     def batches(self, size: int, rejects: Rejects) -> Iterator[Batch]:
         """Yield the edges."""
         for rows in self.text.rows(size, rejects):
+            if self.where:
+                tested = [rows.strings(2 + self.weighted + j) for j in range(len(self.where))]
+                rows.reject(~satisfied(self.where, tested), Rejects(skip=True), str)
             if direction := self.direction:
                 kinds = pc.ascii_lower(rows.strings(-1))
                 rows.reject(~arrow.search(kinds, f"^({direction})?$"), Rejects(), lambda _: mixed_directions(direction))
@@ -77,6 +83,7 @@ class EdgeText:
         if self.weighted:
             batch.weight = rows.numbers(2, self.decimal)
             rows.reject(~usable_weights(batch.weight), rejects, lambda row: weight_fault(rows.show(2, row)))
+        batch.origin = rows.place, rows.lines
         return batch if len(rows) == count else self._batch(rows, rejects)
 
 
@@ -209,10 +216,15 @@ def edge_list_source(files: list[Location], options: ReadOptions) -> tuple[Sourc
             reading = _first_reading(head, options)
             assert isinstance(reading.sample, Layout)
             first, direction = reading.sample, direction_column(reading.sample, options)
-            columns = [*reading.columns.values(), *(direction[:1] if direction else ())]
+            where, source.filtered = conditions(first, options.where), True
+            columns = [
+                *reading.columns.values(),
+                *(each.column for each in where),
+                *(direction[:1] if direction else ()),
+            ]
             source.weighted, source.directed = "weight" in reading.columns, not direction or direction[1] == "directed"
             source.notes.append(describe(reading))
-            if counts := _counts_row(first, options):
+            if (counts := _counts_row(first, options)) and not where:
                 source.check_rows = partial(_ask_if_counts, reading, counts)
             ids = [value for i in columns[:2] for value in first.column(i)]
             whole = [bool(INTEGER.fullmatch(value)) for value in ids]
@@ -223,9 +235,10 @@ def edge_list_source(files: list[Location], options: ReadOptions) -> tuple[Sourc
                 decimal=decimal_mark(first, columns[2:3] * source.weighted),
                 whole=numeric and options.target is None,
                 direction=direction and direction[1],
+                where=where,
             )
             layout, own = first, columns
         else:
             layout, own = _later_layout(first, columns, head)
-        source.pieces += map(piece, TextRange.of(file, layout, own, 2, bool(direction)).split())
+        source.pieces += map(piece, TextRange.of(file, layout, own, 2, len(where) + bool(direction)).split())
     return source, options

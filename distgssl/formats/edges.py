@@ -11,6 +11,7 @@ from distgssl.base.location import Location
 from distgssl.formats import exchange
 from distgssl.formats.edgelist import adjacency_source, edge_list_source
 from distgssl.formats.files import Locate, find_files, is_path
+from distgssl.formats.grouping import group_source
 from distgssl.formats.ids import Originals
 from distgssl.formats.market import market_source
 from distgssl.formats.matrices import matrix_text_source
@@ -61,6 +62,8 @@ def open_source(
         source.files = files
     else:
         source = object_source(edges, options, spool)
+    if options.where and not source.filtered:
+        raise InputError(f"--where needs edges in a table with columns, and {source.name} is none")
     if options.bipartite and not source.sides_apart:
         if vertices:
             raise InputError("--vertices cannot say which side its nodes are on, so it does not go with --bipartite")
@@ -70,7 +73,7 @@ def open_source(
         add_vertices(source, vertices, options)
         source.files += vertices
     source.directed = source.directed and not options.undirected
-    return source
+    return group_source(source, options.group) if options.group else source
 
 
 def _file_source(files: list[Location], options: ReadOptions, spool: Location) -> tuple[Source, ReadOptions]:

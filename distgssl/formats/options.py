@@ -89,6 +89,8 @@ class ReadOptions(Options):
     bipartite: bool | None = option(
         None, Switch(negatable=True), "sources and targets are different kinds of node, named left:ID and right:ID"
     )
+    group: str | None = option(None, Choice("host", "domain"), "roll the URLs of pages up, and count the links between")
+    where: Any = option((), Values("COLUMN!=VALUE", repeated=True), "keep only such rows (= too); may be repeated")
     skip_bad_rows: bool = option(False, Switch(), "count malformed rows and go on")
     reverse_hosts: bool = option(False, Switch(), "show and match com.example as example.com")
     partitions: int | None = option(None, Whole(), "blocks to cut the graph into (by its size)")

@@ -49,6 +49,8 @@ class Batch:
     names: pa.Array | None = None
     targets: bool = False
     """The declared nodes are of the targets' kind, where that is another."""
+    origin: tuple[Callable[[int], str], Array] | None = None
+    """What names a line of its input, and each row's line."""
 
     def ids(self, codes: Array) -> pa.Array:
         """Return the ids that some of its sources or targets stand for."""
@@ -79,14 +81,18 @@ class Source:
     """The ids were given as integers, not as text that happens to hold digits."""
     named: bool = False
     """Vertices files give every id a name."""
-    add_repeats: bool = True
-    """Otherwise a repeated edge keeps its greatest weight, and is no duplicate worth reporting."""
+    repeats: str = "sum"
+    """A repeated edge gets the ``sum`` of its weights, the ``greatest``, or the number of ``distinct`` ones."""
+    group: str | None = None
+    """Its nodes are the hosts or domains of pages."""
     promised: int | None = None
     """How many edge rows a header announced."""
     check_rows: Callable[[int], None] | None = None
     """Holds the number of edge rows against what was assumed of the head."""
     explain_twins: Callable[[str], str] | None = None
     """Says where a name is given to several ids."""
+    filtered: bool = False
+    """It keeps only the rows that ``--where`` asks for."""
     sides_apart: bool = False
     """Its ids already say ``left:`` or ``right:``."""
     originals: Originals = field(default_factory=Originals)

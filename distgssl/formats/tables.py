@@ -20,6 +20,7 @@ from distgssl.formats.parquet import ParquetFile, first_rows, open_parquet
 from distgssl.formats.readings import decide
 from distgssl.formats.sample import Sample
 from distgssl.formats.source import Batch, Rejects, Source, usable_weights, weight_fault
+from distgssl.formats.where import Condition, conditions, satisfied
 from distgssl.kernels.text import MAX_ID
 
 PIECE_ROWS = 1 << 20
@@ -42,17 +43,21 @@ def value_type(kind: pa.DataType) -> pa.DataType:
 
 @dataclass(frozen=True)
 class EdgeRows:
-    """What the columns of a table are: source, target, perhaps a weight, and perhaps Gephi's Type."""
+    """What the columns of a table are: source, target, perhaps a weight, those of `where`, and perhaps Gephi's Type."""
 
     weighted: bool
     direction: str | None
+    where: tuple[Condition, ...] = ()
 
     def batch(self, table: pa.Table, name: str, first: int, rejects: Rejects) -> Batch:
         """Read rows of which the first is number `first`, counted from 0."""
-        columns = [column.combine_chunks() for column in table.columns]
+        columns, lines = [column.combine_chunks() for column in table.columns], np.arange(len(table)) + first + 1
+        if self.where:
+            kept = np.flatnonzero(satisfied(self.where, columns[2 + self.weighted :]))
+            columns, lines = [column.take(arrow.from_numpy(kept)) for column in columns], lines[kept]
         ends = [as_ids(column, name) for column in columns[:2]]
         textual = not all(pa.types.is_integer(end.type) for end in ends)
-        bad = np.zeros(len(table), bool)
+        bad = np.zeros(len(lines), bool)
         if textual:
             ends = [arrow.as_text(end) for end in ends]
         for end in ends:
@@ -61,11 +66,11 @@ class EdgeRows:
             if textual:
                 lengths = arrow.to_numpy(pc.binary_length(end))
                 bad |= (lengths == 0) | (lengths > MAX_ID)
-        rejects.add(RowOf(name), np.flatnonzero(bad) + first + 1, lambda _: "an id is missing, or longer than 64 KiB")
+        rejects.add(RowOf(name), lines[bad], lambda _: "an id is missing, or longer than 64 KiB")
         if direction := self.direction:
             kinds = pc.utf8_lower(pc.fill_null(arrow.as_text(columns[-1]), direction))
             other = np.flatnonzero(~arrow.search(kinds, f"^({direction})?$"))
-            Rejects().add(RowOf(name), other + first + 1, lambda _: mixed_directions(direction))
+            Rejects().add(RowOf(name), lines[other], lambda _: mixed_directions(direction))
         weight = None
         if self.weighted:
             try:
@@ -76,15 +81,17 @@ class EdgeRows:
             if weights.null_count:
                 weight[arrow.to_numpy(weights.is_null())] = np.nan
             rows = np.flatnonzero(~usable_weights(weight) & ~bad)
-            rejects.add(RowOf(name), rows + first + 1, lambda i: weight_fault(weights[rows[i]].as_py()))
+            rejects.add(RowOf(name), lines[rows], lambda i: weight_fault(weights[rows[i]].as_py()))
             bad[rows] = True
         if bad.any():
             ends = [arrow.take(end, np.flatnonzero(~bad)) for end in ends]
             weight = None if weight is None else weight[~bad]
         if not textual:
-            return Batch(arrow.to_numpy(ends[0]), arrow.to_numpy(ends[1]), weight)
+            return Batch(arrow.to_numpy(ends[0]), arrow.to_numpy(ends[1]), weight, origin=(RowOf(name), lines[~bad]))
         codes, dictionary = arrow.encode(pa.concat_arrays(ends))
-        return Batch(codes[: len(ends[0])], codes[len(ends[0]) :], weight, dictionary)
+        return Batch(
+            codes[: len(ends[0])], codes[len(ends[0]) :], weight, dictionary, origin=(RowOf(name), lines[~bad])
+        )
 
 
 def _choose(name: str, head: pa.Table, options: ReadOptions) -> tuple[list[int], EdgeRows, Source]:
@@ -93,8 +100,9 @@ def _choose(name: str, head: pa.Table, options: ReadOptions) -> tuple[list[int],
     columns, direction = list(reading.columns.values()), direction_column(reading.sample, options)
     kinds = [value_type(head.schema.types[i]) for i in columns[:2]]
     integers = all(pa.types.is_integer(kind) or pa.types.is_floating(kind) for kind in kinds)
-    rows = EdgeRows("weight" in reading.columns, direction and direction[1])
+    rows = EdgeRows("weight" in reading.columns, direction and direction[1], conditions(reading.sample, options.where))
     source = Source(name, [], rows.weighted, rows.direction != "undirected", integers, notes=[describe(reading)])
+    source.filtered, columns = True, columns + [each.column for each in rows.where]
     return columns + ([direction[0]] if direction else []), rows, source
 
 

@@ -120,3 +120,23 @@ def append_spans(text: Array, offsets: Array, end: int, cursors: Array, out: Arr
             out[at + j] = text[start + j]
         out[at + size] = end
         cursors[i] = at + size + U(1)
+
+
+@kernel
+def hash_urls(text: Array, offsets: Array, ends: Array, hashes: Array) -> None:
+    """Hash each URL, and find where its path, query or fragment starts."""
+    for i in range(len(ends)):
+        at, end, passed = offsets[i], offsets[i + 1], False
+        hashes[i] = _hash(text, at, end)
+        while at < end and text[at] != ord("?") and text[at] != ord("#"):
+            if text[at] == ord("/"):
+                if (
+                    passed
+                    or at + 1 == end
+                    or text[at + 1] != ord("/")
+                    or (at > offsets[i] and text[at - 1] != ord(":"))
+                ):
+                    break
+                at, passed = at + 1, True
+            at += 1
+        ends[i] = at

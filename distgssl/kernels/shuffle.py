@@ -107,10 +107,38 @@ def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> t
 
 
 @kernel
+def sort_repeats(keys: Array, weights: Array) -> None:
+    """Sort the weights within each run of equal keys, by Shell's method, since most runs are short."""
+    start = 0
+    for stop in range(1, len(keys) + 1):
+        if stop < len(keys) and keys[stop] == keys[start]:
+            continue
+        gap = stop - start
+        while gap > 1:
+            gap = 1 if gap < 12 else gap * 5 // 11
+            for i in range(start + gap, stop):
+                value, j = weights[i], i
+                while j - gap >= start and weights[j - gap] > value:
+                    weights[j], j = weights[j - gap], j - gap
+                weights[j] = value
+        start = stop
+
+
+MERGES = "sum", "greatest", "distinct"
+
+
+@kernel
 def compress(
-    keys: Array, weights: Array | None, add: bool, first: int, degree: Array, declared: Array, index: Array, sums: Array
+    keys: Array,
+    weights: Array | None,
+    merge: int,
+    first: int,
+    degree: Array,
+    declared: Array,
+    index: Array,
+    sums: Array,
 ) -> tuple[int, int, int]:
-    """Turn sorted keys into sparse rows, adding up repeats or keeping the greatest. Counts edges, repeats and loops."""
+    """Turn sorted keys into sparse rows, with one of `MERGES` for repeats. Counts edges, repeats and loops."""
     edges = repeats = loops = 0
     last = ~U(0)
     for e in range(len(keys)):
@@ -121,11 +149,12 @@ def compress(
         elif key == last:
             repeats += 1
             if weights is not None:
-                sums[edges - 1] = sums[edges - 1] + weights[e] if add else max(sums[edges - 1], weights[e])
+                more = weights[e] if merge == 0 else np.float64(weights[e] != weights[e - 1])
+                sums[edges - 1] = max(sums[edges - 1], weights[e]) if merge == 1 else sums[edges - 1] + more
         else:
             index[U(edges)] = column
             if weights is not None:
-                sums[edges] = weights[e]
+                sums[edges] = 1.0 if merge == 2 else weights[e]
             degree[row] += 1
             loops += column == row + U(first)
             edges += 1

@@ -27,6 +27,8 @@ def classify(rank: Rank, seeds: Seeds, method: Method, rule: Rule, start: WarmSt
     model = method.model(rank, seeds, start)
     (decision,) = model.label([seeds], rule, lambda _, decision: decision)
     outputs: Outputs = {"label": (decision.label, 0), "confidence": (decision.confidence, 0)}
+    if rule.mark_given:
+        outputs["given"] = rank.placed(seeds.nodes, 0 * seeds.codes, np.ones(len(seeds.nodes), np.uint8), 1), 0
     if rule.keep_scores:
         for batch in decision.batches:
             outputs.update({str(batch.first_class + j): (batch.scores, j) for j in range(len(batch.factors))})
@@ -74,7 +76,9 @@ def evaluate_several(rank: Rank, seeds: Seeds, training: list[Array], method: Me
     def judge(chosen: Array) -> Trial:
         (report, outputs), hidden = multi_label.label(rank, seeds.where(chosen), method), seeds.where(~chosen)
         nodes, rows = np.unique(hidden.nodes, return_inverse=True)
-        scores = np.hstack([rank.rows(p, nodes) for p, j in outputs.values() if not j])[:, : seeds.classes]
+        scores = np.hstack([rank.rows(p, nodes) for name, (p, j) in outputs.items() if name.isdecimal() and not j])[
+            :, : seeds.classes
+        ]
         truth = np.zeros(scores.shape, bool)
         truth[rows, hidden.codes] = True
         return Trial(nodes, truth, scores >= np.float32(report["threshold"]), scores.max(axis=1), scores)

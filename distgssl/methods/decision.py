@@ -8,7 +8,7 @@ import numpy as np
 from distgssl.base.types import Array
 from distgssl.graph.search import fill_from_nearest, joined_to
 from distgssl.kernels.decide import BEST, NOISE, SECOND, TOTAL, keep_best
-from distgssl.linalg.vectors import Vector
+from distgssl.linalg.vectors import Vector, ratio
 from distgssl.methods.seeds import Seeds
 from distgssl.runtime.rank import Rank, within
 
@@ -31,6 +31,8 @@ class Rule:
     keep_scores: bool = False
     keep_state: bool = False
     """Keep what a later run can start from."""
+    mark_given: bool = False
+    """Say which nodes had a label."""
     teleports: bool = False
     """Scores reach nodes that no path does."""
     support: Vector | None = None
@@ -85,6 +87,8 @@ class Census:
     contradicted: Array
     """The positions of the labels that the graph votes against."""
     votes: Array
+    against: Array
+    """The share of each one's scores that the winning class has. The highest comes first."""
     confidences: Array
     """How many labelled nodes have a confidence in each twentieth."""
 
@@ -161,6 +165,10 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
             rank, leaders, scored, seeds.where(np.full(len(seeds.nodes), not rule.relabel)), rule.priors
         )
     voted = np.where(rank.rows(scored, seeds.nodes), rank.rows(leaders.label, seeds.nodes), -1).ravel()
+    own = rank.rows(leaders.best, seeds.nodes)
+    doubted = np.flatnonzero((voted >= 0) & (voted != seeds.codes))
+    against = ratio(own[:, BEST], own[:, TOTAL])
+    doubted = doubted[np.argsort(-against[doubted], kind="stable")]
     fixed = seeds.where(voted < 0) if rule.relabel else seeds
 
     def judge(span: range, best: Array, label: Array, scored: Array, support: Any, confidence: Array) -> Array:
@@ -187,9 +195,10 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
             keys,
         )
     counts = rank.sum(lambda label: np.bincount(label.ravel() + 1, minlength=seeds.classes + 1), leaders.label)
-    doubted = np.flatnonzero((voted >= 0) & (voted != seeds.codes))
     bins = rank.sum(
         lambda c, label: np.bincount((19.999 * c[label >= 0]).astype(np.uint8), minlength=20), confidence, leaders.label
     )
-    census = Census(counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted], bins)
+    census = Census(
+        counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted], against[doubted], bins
+    )
     return Decision(leaders.label, confidence, census, [batch.times(factors) for batch in leaders.batches])

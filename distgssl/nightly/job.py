@@ -8,7 +8,7 @@ from typing import Any
 from distgssl.api.commands import METHOD, ClassifyOptions
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-from distgssl.base.options import Choice, Options, Path, Switch, Whole, option
+from distgssl.base.options import Choice, Options, Path, Switch, Values, Whole, option
 from distgssl.base.wording import as_keywords, suggestion
 from distgssl.formats.options import LabelOptions, ReadOptions, SideOptions
 from distgssl.methods.catalog import choose_method
@@ -29,10 +29,27 @@ class JobFile(Options):
     format: str = option("parquet", Choice(*TABLE_FORMATS), "of the results")
     ready: str = option("marker", Choice("marker", "renamed"), "how a night is known to be complete")
     warm_start: bool = option(True, Switch(), "keep scores, and start from the last ones")
+    pagerank: bool = option(False, Switch(), "publish PageRank too")
+    trustrank: Any = option("", Values("CLASS"), "and PageRank from this class's labels")
+    antitrustrank: Any = option("", Values("CLASS"), "and PageRank against the links, from this class's")
     read: dict[str, Any]
     classify: dict[str, Any]
     guards: Guards
     run: dict[str, Any]
+
+    @property
+    def ranks(self) -> dict[str, dict[str, Any]]:
+        """The keywords of `pagerank` for each such table that it publishes."""
+        reading = {key: value for key, value in self.classify.items() if key in LabelOptions.declared()}
+        seeded = {
+            name: {"seeds": self.labels, "class_": kind, "reverse": reverse, **reading}
+            for name, kind, reverse in (
+                ("trustrank", self.trustrank, False),
+                ("antitrustrank", self.antitrustrank, True),
+            )
+            if kind != ""
+        }
+        return ({"pagerank": {}} if self.pagerank else {}) | seeded
 
     @property
     def inputs(self) -> list[str]:

@@ -20,7 +20,8 @@ from distgssl.store.generations import numbered
 FORMAT_VERSION = 1
 TABLE_FORMATS = ("parquet", "tsv", "csv", "tsv.gz")
 STATE, REPORT = "state.parquet", "report.json"
-RUN_FILES = [*(f"{table}.{ending}" for table in ("labels", "changes") for ending in TABLE_FORMATS), STATE, REPORT]
+TABLES = ("labels", "changes", "pagerank", "trustrank", "antitrustrank")
+RUN_FILES = [*(f"{table}.{ending}" for table in TABLES for ending in TABLE_FORMATS), STATE, REPORT]
 NAMES = ("runs", "locks", "current", "current.json", "held.json")
 
 
@@ -44,6 +45,8 @@ class Record:
     guards: list[float | None]
     reasons: list[str]
     published: str | None = None
+    ranks: list[str] | None = None
+    """The files of any PageRanks."""
 
 
 class Output:
@@ -90,7 +93,7 @@ class Output:
 
     def missing(self, record: Record) -> list[str]:
         """Name the files of a run that are gone."""
-        names = (record.labels, record.changes, record.report, f"{record.folder}/{STATE}")
+        names = (record.labels, record.changes, record.report, f"{record.folder}/{STATE}", *(record.ranks or ()))
         return [name for name in names if not (self / name).size()]
 
     def clear(self, number: int) -> str:

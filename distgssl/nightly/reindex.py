@@ -28,7 +28,7 @@ from distgssl.store.manifest import Generation, digest
 from distgssl.store.prune import prune
 from distgssl.store.snapshot import Snapshot
 
-SHAPING = ("undirected", "weights", "source", "target", "bipartite")
+SHAPING = ("undirected", "weights", "source", "target", "bipartite", "group", "where")
 """Reading options that change what the stored graph means."""
 
 
@@ -66,7 +66,9 @@ class _Nightly:
                 with file.open() as stream:
                     labels.append(hashlib.file_digest(stream, "sha256").hexdigest())  # type: ignore[call-overload]
         reading = {name: self.job.read.get(name) for name in ("encoding", "reverse_hosts")}
-        return digest([generation.fingerprint, labels, self.job.classify, self.job.format, reading])
+        return digest(
+            [generation.fingerprint, labels, self.job.classify, self.job.format, reading, *self.job.ranks.items()]
+        )
 
     def status(self) -> dict[str, Any]:
         current, latest = self.output.read("current"), self.latest()

@@ -10,6 +10,7 @@ import numpy as np
 
 from distgssl.api.classify import label_graph
 from distgssl.api.graph import Graph
+from distgssl.api.pagerank import pagerank
 from distgssl.api.run import Run, running
 from distgssl.api.tables import View
 from distgssl.api.warm import match_earlier
@@ -70,6 +71,11 @@ def write_run(
     for file, pieces in tables.items():
         check_lease()
         write_table(pieces, output / name / file, False, engine)
+    for table, keywords in job.ranks.items():
+        check_lease()
+        pagerank(graph, encoding=run.reading.encoding, **keywords).write(
+            output / name / f"{table}.{job.format}", parts=False
+        )
     record = Record(
         run=number,
         folder=name,
@@ -84,6 +90,7 @@ def write_run(
         identity=identity,
         guards=jsonable(astuple(job.guards)),
         reasons=[],
+        ranks=[f"{name}/{table}.{job.format}" for table in job.ranks],
     )
     if current and earlier and current.report not in missing:
         last = _counts(current, json.loads((output / current.report).read())["classify"])

@@ -171,6 +171,6 @@ def neighbour_source(
         False,
         integers="names" not in blocks[0].spill,
         named=blocks[0].named,
-        add_repeats=False,
+        repeats="greatest",
         notes=notes,
     )

@@ -11,7 +11,16 @@ from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.base.types import Array
 from distgssl.formats import arrow
-from distgssl.kernels.shuffle import COLUMN_BITS, DECLARED, compress, count_bins, radix_sort, scatter
+from distgssl.kernels.shuffle import (
+    COLUMN_BITS,
+    DECLARED,
+    MERGES,
+    compress,
+    count_bins,
+    radix_sort,
+    scatter,
+    sort_repeats,
+)
 from distgssl.store.arrays import Stored, write_array
 from distgssl.store.generations import Draft
 from distgssl.store.manifest import SIDES, Generation, Partition
@@ -36,7 +45,7 @@ class Layout:
     partition_of_bin: Array
     directed: bool
     weighted: bool
-    add_repeats: bool
+    repeats: str
     integer_ids: bool
 
     @property
@@ -156,12 +165,8 @@ def _read_keys(group: range, spills: list[Spill], weighted: bool) -> list[tuple[
 def sort_keys(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
     """Sort edges, and the weights of repeats too, so that input order cannot change a rounded sum."""
     keys, weights = radix_sort(keys, weights, rows, columns)
-    if weights is None:
-        return keys, None
-    # Two numbers add up alike in either order.
-    triple = np.flatnonzero(keys[2:] == keys[:-2])
-    tied = np.unique(np.concatenate([triple, triple + 1, triple + 2]))
-    weights[tied] = weights[tied][np.lexsort((weights[tied], keys[tied]))]
+    if weights is not None:
+        sort_repeats(keys, weights)
     return keys, weights
 
 
@@ -201,7 +206,7 @@ def _build(
             degree, declared = np.zeros(part.rows, np.uint32), np.zeros(part.rows, np.uint8)
             index, sums = np.empty(len(keys), index_type(numbering.count)), np.empty(len(keys) * layout.weighted)
             edges, repeats, loops = compress(
-                keys, weights, layout.add_repeats, bounds[p], degree, declared, index, sums
+                keys, weights, MERGES.index(layout.repeats), bounds[p], degree, declared, index, sums
             )
             del keys, weights
             block = Block(arrow.offsets_of(degree), index[:edges], sums[:edges] if layout.weighted else None)
@@ -226,7 +231,7 @@ def build_blocks(
     draft: Draft,
     folder: Location,
     tasks: Tasks,
-    add_repeats: bool = True,
+    repeats: str = "sum",
 ) -> int:
     """Store the chunks' edges as the partitions of `generation`. Returns how many entries were repeats."""
     shift, bounds = _cut(chunks, numbering, partitions, tasks)
@@ -237,7 +242,7 @@ def build_blocks(
         partition_of_bin.astype(np.uint32),
         generation.directed,
         generation.weighted,
-        add_repeats,
+        repeats,
         generation.ids == "integer",
     )
     # A row is held as two numbers, a key and a weight or two; mirroring doubles all that.

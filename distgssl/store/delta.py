@@ -66,7 +66,10 @@ def _read(source: Source, skip: bool, allowance: Allowance) -> tuple[list[pa.Arr
 
 
 def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, tasks: Tasks) -> Delta:
-    """Read steps in order, each links to add (True) or to remove. A later step overrides an earlier one."""
+    """Read steps in order, each links to add (True) or to remove. A later step overrides an earlier one.
+
+    For a grouped graph, the weights are changes to the stored ones.
+    """
     columns: list[list[pa.Array]] = [[], [], []]
     weights, order, notes, allowance = [], [], [], Allowance(tasks)
     read = [_read(source, skip, allowance) for _, source in steps]
@@ -84,7 +87,7 @@ def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, 
             weight = np.concatenate([weight, weight[links]])
         for column, values in zip(columns, (sources, targets, declared if adding else declared[:0])):
             column.append(values)
-        weights.append(weight * adding)
+        weights.append(weight * (adding or bool(graph.group)))
         order.append(np.full(len(weight), step))
         notes += source.notes
     ends = _concatenate([array for column in columns for array in column])
@@ -98,6 +101,11 @@ def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, 
     if not graph.directed:
         u, v = np.minimum(u, v), np.maximum(u, v)
     links, which, repeats = np.unique(u * len(names) + v, return_inverse=True, return_counts=True)
+    ends_of, notes = np.divmod(links, max(1, len(names))), list(dict.fromkeys(notes))
+    if graph.group:  # each weight is the hash of a page link, which counts once in its step
+        _, once = np.unique(np.column_stack([which, steps_of, weight]), axis=0, return_index=True)
+        signs = np.array([1.0 if adding else -1.0 for adding, _ in steps])[steps_of[once]]
+        return Delta(names, *ends_of, np.bincount(which[once], signs, len(links)).astype(np.float64), declared, notes)
     last = np.zeros(len(links), np.int64)
     np.maximum.at(last, which, steps_of)
     # Within one step repeats add up, as in ingest, and smallest first so that row order cannot matter.
@@ -105,5 +113,4 @@ def read_delta(steps: list[tuple[bool, Source]], graph: Generation, skip: bool, 
     if graph.weighted and repeats.max(initial=0) > 2:
         counted = counted[np.argsort(weight[counted])]
     total = np.bincount(which[counted], weight[counted], len(links)).astype(np.float64)
-    u, v = np.divmod(links, max(1, len(names)))
-    return Delta(names, u, v, total if graph.weighted else np.sign(total), declared, list(dict.fromkeys(notes)))
+    return Delta(names, *ends_of, total if graph.weighted else np.sign(total), declared, notes)

@@ -30,10 +30,11 @@ def build_generation(
         where = source.explain_twins(name) if source.explain_twins else ""
         raise InputError(f"the input gives one name to several ids or rows, such as {name!r}{where}")
     generation = Generation("integer" if integers else "text", source.directed, source.weighted, [])
-    repeats = build_blocks(chunks, numbering, generation, options.partitions, draft, folder, tasks, source.add_repeats)
+    generation.group = source.group
+    repeats = build_blocks(chunks, numbering, generation, options.partitions, draft, folder, tasks, source.repeats)
     if not source.directed:  # each link, unlike a loop, was stored twice
         loops = sum(part.self_loops for part in generation.partitions)
         repeats = parsed.rows - parsed.zero_weights - (generation.edges + loops) // 2
-    generation.duplicates, generation.zero_weights = repeats * source.add_repeats, parsed.zero_weights
+    generation.duplicates, generation.zero_weights = repeats * (source.repeats == "sum"), parsed.zero_weights
     generation.bad_rows, generation.reverse_hosts = parsed.rejects.count, options.reverse_hosts
     return generation, parsed.decomposed

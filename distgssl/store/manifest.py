@@ -54,6 +54,8 @@ class Generation:
     action: str = "ingest"
     journal: dict[str, Any] = field(default_factory=dict)
     """The nightly job's record of the files that this generation includes."""
+    group: str | None = None
+    """``host`` or ``domain``, if its nodes are groups of pages. It is stored only then."""
 
     @property
     def nodes(self) -> int:
@@ -80,6 +82,7 @@ def digest(value: Any) -> str:
 def encode(generation: Generation) -> bytes:
     """Write a manifest as the metadata of a Zarr group."""
     content = {name: getattr(generation, name) for name in Generation.__dataclass_fields__}
+    content = {name: value for name, value in content.items() if value is not None}
     content["partitions"] = [vars(part) for part in generation.partitions]
     attributes = {"format_version": FORMAT_VERSION, "sha256": digest(content), "generation": content}
     attributes["writer"] = secrets.token_hex(8)  # so that no writer takes another's manifest for its own

@@ -22,6 +22,7 @@ from distgssl.store.delta import Delta
 from distgssl.store.generations import Draft
 from distgssl.store.manifest import SIDES, Generation, Partition
 from distgssl.store.snapshot import Block, Snapshot, patched
+from distgssl.store.spill import group_by
 
 PATCH_SHARE = 0.1
 """A patch that outgrows this share of its block is folded into it."""
@@ -100,6 +101,32 @@ def _keys(rows: Array, columns: Array, weights: Array, bounds: Array) -> list[tu
     order = order[np.argsort(partition[order].astype(np.min_scalar_type(len(bounds))), kind="stable")]
     cuts = np.searchsorted(partition[order], np.arange(1, len(bounds) - 1))
     return list(zip(np.split(keys[order], cuts), np.split(weights[order], cuts)))
+
+
+def _stored_weights(wanted: tuple[int, Array, Array], base: Snapshot) -> Array:
+    p, rows, columns = wanted
+    block = base.stored_block(p, "out")
+    own = np.repeat(np.arange(len(block.starts) - 1), np.diff(block.starts).astype(np.int64))
+    keys, asked = (
+        a.astype(np.uint64) << np.uint64(COLUMN_BITS) | b.astype(np.uint64)
+        for a, b in ((own, block.index), (rows, columns))
+    )
+    at = np.searchsorted(keys, asked)
+    return np.append(block.values, 0)[at] * (np.append(keys, np.uint64(0))[at] == asked)  # type: ignore[arg-type]
+
+
+def add_stored_weights(base: Snapshot, delta: Delta, tasks: Tasks) -> Delta:
+    """Turn changes of weights into the weights afterwards."""
+    rows, bounds, weights = base.find(delta.names, tasks, stored=True), base.stored_bounds, delta.weight.copy()
+    u, v = rows[delta.source], rows[delta.target]
+    partition = np.where(np.minimum(u, v) < 0, len(bounds), np.searchsorted(bounds, u, "right") - 1)
+    order, cuts = group_by(partition, len(bounds) + 1)
+    links = {p: order[cuts[p] : cuts[p + 1]] for p in range(len(bounds) - 1) if cuts[p] < cuts[p + 1]}
+    wanted = [(p, u[own] - bounds[p], v[own]) for p, own in links.items()]
+    tasks = tasks.fit(60 * max(part.entries["out"] for part in base.partitions), "reading the weights")
+    for own, stored in zip(links.values(), tasks.map("reading the weights", _stored_weights, wanted, base)):
+        weights[own] += stored
+    return replace(delta, weight=weights.clip(0))
 
 
 def apply_delta(base: Snapshot, delta: Delta, draft: Draft, tasks: Tasks) -> Generation:

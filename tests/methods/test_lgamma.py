@@ -184,9 +184,8 @@ def test_mu_auto_scores_every_candidate_in_shared_passes():
     w, truth = oracles.communities([150, 150], 0, 3, 1.5)
     labels = {node: int(truth[node]) for node in range(0, 300, 6)}
     report = lgamma(w, labels, gamma=1, mu="auto").report
-    assert len(report["mu_scores"]) == 10 and report["mu_scores"][f"{report['mu']:.3g}"] == max(
-        report["mu_scores"].values()
-    )
+    scores = report["mu_scores"]  # the default stays unless another is better by a standard error
+    assert len(scores) >= 8 and scores[f"{report['mu']:.3g}"] > max(scores.values()) - 0.05
     assert report["passes"] < 5 * lgamma(w, labels, gamma=1, mu=3e-4).report["passes"]
 
 

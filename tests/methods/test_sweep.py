@@ -24,7 +24,7 @@ def test_the_sweep_matches_brute_force(gamma, seed, weighted, partitions):
     f = oracles.lgamma(powered, oracles.one_hot(65, {2: 0, 11: 0}), 0.01)[:, 0]
     order = np.argsort(-f / powered.diagonal())
     values = [oracles.conductance(powered, order[:size]) for size in range(1, 65)]
-    result = dg.sweep(w, [2, 11], gamma=gamma, mu=0.01, partitions=partitions)
+    result = dg.sweep(w, [2, 11], gamma=gamma, mu=0.01, partitions=partitions, cut="any")
     assert members(result) == sorted(order[: np.argmin(values) + 1])
     assert result.report["sets"]["seed"]["conductance"] == pytest.approx(min(values), rel=1e-3 if gamma % 1 else 1e-9)
 

@@ -59,7 +59,7 @@ def test_an_undirected_graph_gives_the_regulariser_of_2004(method):
 def test_block_jacobi_takes_fewer_iterations_on_a_real_crawl(data):
     graph = dg.ingest(data / "cnr-2000/edges.tsv.gz")
     labels = {str(node): kind for node, kind in oracles.pick_labels(graph.nodes, 2, 0, 50).items()}
-    default, point = dg.classify(graph, labels), dg.classify(graph, labels, preconditioner="jacobi")
+    default, point = (dg.classify(graph, labels, method="flow", preconditioner=name) for name in (None, "jacobi"))
     assert default.report["preconditioner"] == "block-jacobi"
     assert default.report["iterations"] < point.report["iterations"]
     assert (default.to_pandas()["label"] == point.to_pandas()["label"]).mean() > 0.9995

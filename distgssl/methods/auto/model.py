@@ -1,7 +1,7 @@
 """The steps of ``--method auto``: learn the weights, add up the evidence, fit the population, and calibrate."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -61,7 +61,7 @@ def _sharpness(logits: Array, confidence: float) -> float:
 
 
 def _calibrate(
-    rank: Rank, before: Vector, after: population.Population, open_: Vector, held: Array, right: Array
+    rank: Rank, before: Vector, after: population.Population, open_: Vector, held: Array, right: Array, risk: float
 ) -> float:
     """Return the sharpness for the final logits, which count the same evidence again through each node's neighbours.
 
@@ -77,7 +77,7 @@ def _calibrate(
     excess = excess / len(right) if excess > 0 else excess / (len(right) + DOUBT) * after.like_labels
     claimed = softmax.softmax(rank.rows(before, sample) + after.offset).max(axis=1).mean()
     margin = CAUTION * np.sqrt(accuracy * (1 - accuracy) / max(len(right), 4))
-    return _sharpness(rank.rows(after.logits, sample), claimed - excess - margin)
+    return _sharpness(rank.rows(after.logits, sample), claimed - excess - margin - risk)
 
 
 @dataclass
@@ -92,6 +92,14 @@ class Blend(Model):
     max_iter: int
     features: NodeRows | None
     base_scores: NodeRows | None
+    watched: Array | None = None
+    """Nodes whose logits are followed, in `steps`."""
+    steps: dict[str, Array] = field(default_factory=dict)
+
+    def _note(self, step: str, logits: Vector, offset: Array | float = 0.0) -> None:
+        """Record what a step added to the watched nodes' logits."""
+        if self.watched is not None:
+            self.steps[step] = self.rank.rows(logits, self.watched) + offset - sum(self.steps.values())
 
     def _side(self, seeds: Seeds) -> Side:
         side = Side()
@@ -126,21 +134,24 @@ class Blend(Model):
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
         rank, (seeds,) = self.rank, sets
         classes, walks = seeds.classes, Walks(rank, seeds, self.preconditioner, self.max_iter, self.start)
-        side = self._side(single := seeds.single())
+        self.walks, side = walks, self._side(single := seeds.single())
         hidden, found, folds = self._held_out(walks, side, rule.relabel)
         weights = _learn(single, hidden.codes, found, side)
 
         far, scored, solved = walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
         logits, described = rank.vector(classes, np.float32), side.present or rank.numbers < 0
-        walks.add(logits, weights, far)
+        for name in walks.add(logits, weights, far):
+            self._note(name, logits)
         for name, kind in side.kinds.items():
             rank.each(np.add, logits, kind * np.float32(weights[name]), logits)
+            self._note(name, logits)
         # A labelled node is judged by the rest of the graph.
         rank.put(logits, hidden.nodes, found @ np.array([*weights.values()][:-1]))
         solved["trees"] = 0.0
         if self.features and population.have_usual_degrees(rank, single):  # or they would learn how labels were picked
             offset = weights["prior"] * np.log(single.counts + 0.5)
             solved["trees"] = self._grow_trees(logits, offset, side, seeds, hidden)
+            self._note("trees", logits)
         hidden_logits = rank.rows(logits, hidden.nodes).astype(np.float64)
         rank.each(evidence.rule_out, far, described, logits)
         rank.each(np.logical_or, scored, described, scored)
@@ -157,10 +168,16 @@ class Blend(Model):
             rank.each(np.subtract, fitted.logits, fitted.offset.astype(np.float32), fitted.logits)
             fitted.offset = np.zeros(classes)
 
+        self._note("prior", logits, fitted.offset)
+        self._note("neighbours and degrees", fitted.logits)
         hidden_logits += fitted.offset
         right, scores = hidden_logits.argmax(axis=1) == hidden.codes, fitted.logits
         open_ = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
-        sharpness = _calibrate(rank, logits, fitted, open_, hidden_logits, right)
+        recalls = [right[hidden.codes == code].mean() for code in np.unique(hidden.codes)]
+        # Equal counts say nothing of the classes' shares. If the links do not either, the worst may be the largest.
+        risk = (1 - ties) * (np.mean(recalls) - min(recalls)) if recalls and np.ptp(single.counts) <= 1 else 0.0
+        sharpness = _calibrate(rank, logits, fitted, open_, hidden_logits, right, risk)
+        self.steps = {name: sharpness * step for name, step in self.steps.items()}
         rank.each(evidence.to_probabilities, scores, scored, sharpness)
         leaders = Leaders.start(rank)
         leaders.add(rank, ScoreBatch(scores, 0, np.ones(classes), 0), keep=True)
@@ -169,7 +186,6 @@ class Blend(Model):
             rank.each(np.multiply, scores, decision.batches[0].factors, scores)
 
         claims = fitted.like_labels and len(right) > 0
-        recalls = [right[hidden.codes == code].mean() for code in np.unique(hidden.codes)]
         self.state = {f"walk {code}": (far, code) for code in range(classes)}
         self.report = {
             "metric": self.metric,

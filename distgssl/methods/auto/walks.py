@@ -1,6 +1,6 @@
 """Evidence from three walks: a far-reaching undirected one, and short ones among authorities and among hubs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar
 
 import numpy as np
@@ -53,15 +53,18 @@ class Walks:
         self._degrees = {"undirected": out + into if rank.graph.directed else out, "authority": into, "hub": out}
         scale = rank.store(walks.inverse_root(self._degrees["undirected"]))
         theta = OneStep(rank, scale, scale if rank.graph.directed else None)  # on W + Wᵀ, which needs no merging
-        self._far = Regularised(theta, FAR_ALPHA, preconditioner, FIRST_TOL, limit)
+        self.far = Regularised(theta, FAR_ALPHA, preconditioner, FIRST_TOL, limit)
         labels = components(rank)
         homes, sizes = np.unique(rank.rows(labels, seeds.nodes), return_counts=True)
         self._main = labels == homes[sizes.argmax()]
         self._sides = ("authority", "hub")[: 1 + rank.graph.directed]  # without direction, they are one walk
 
+    def equal_masses(self, seeds: Seeds) -> Seeds:
+        """Scale labels for the undirected walk, so that each carries the same mass, whatever its degree."""
+        return seeds.times(walks.inverse_root(self._degree("undirected", seeds)))
+
     def _labels(self, seeds: Seeds, first: int, width: int) -> Vector:
-        """Return y for the undirected walk, in which every label carries the same mass, whatever its degree."""
-        return one_hot(self.rank, seeds.times(walks.inverse_root(self._degree("undirected", seeds))), first, width)
+        return one_hot(self.rank, self.equal_masses(seeds), first, width)
 
     def _near(self, walk: str, seeds: Seeds, first: int, width: int) -> Vector:
         """Return Θy + αΘ²y for a two-step walk."""
@@ -101,11 +104,11 @@ class Walks:
         rank, nodes, classes = self.rank, held.seeds.nodes, self.seeds.classes
         columns, main = side_by_side(held.training), rank.rows(self._main, nodes)
         width, found = batch_width(rank, columns.classes), {}
-        rough, limit = ROUGH * np.sqrt(len(self.seeds.nodes) / rank.nodes), self._far.limit if self.cheap else HASTY
+        rough, limit = ROUGH * np.sqrt(len(self.seeds.nodes) / rank.nodes), self.far.limit if self.cheap else HASTY
 
         def rows(walk: str, first: int) -> Array:
             if walk == "undirected":
-                return rank.rows(self._far.roughly(self._labels(columns, first, width), rough, limit), nodes)
+                return rank.rows(self.far.roughly(self._labels(columns, first, width), rough, limit), nodes)
             return rank.rows(self._near(walk, columns, first, width), nodes)
 
         for walk in ("undirected", *self._sides):
@@ -123,7 +126,7 @@ class Walks:
 
     def _solve(self, tol: float, earlier: Vector | None) -> Loop:
         """Solve the undirected walk, a batch of classes at a time, going on from any `earlier` scores."""
-        rank, seeds, width, self._far.tol = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes), tol
+        rank, seeds, width, self.far.tol = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes), tol
 
         def begin() -> dict[str, Any]:
             scores = earlier or rank.vector(seeds.classes, np.float32)
@@ -137,7 +140,7 @@ class Walks:
             guess = rank.vector(width) if earlier else warm_guess(rank, self.start, seeds, first, width, "walk ")
             if earlier:
                 rank.each(copy_columns, guess, 0, s.scores, first)
-            found = self._far.solve(self._labels(seeds, first, width), guess)
+            found = self.far.solve(self._labels(seeds, first, width), guess)
             rank.each(copy_columns, s.scores, first, found.x, 0)
             s.leaders.add(rank, ScoreBatch(found.x, 0, np.ones(count), first), found.residual)
             s.iterations, s.residual = s.iterations + found.iterations, max(s.residual, found.relative)
@@ -160,10 +163,11 @@ class Walks:
             s = rank.remember("round", lambda: vars(self._solve(goal, scores)))
             scores, best, iterations = s["scores"], s["leaders"].best, iterations + s["iterations"]
             if goal <= tol or not (excess := self._unsettled(best)):
-                self._far.release()
+                self.far.release()
                 report = {"iterations": iterations, "residual": s["residual"], "tol": goal}
                 return scores, trusted(rank, best), {**report, "stopped_by": "residual" if goal <= tol else "settled"}
             goal = max(tol, goal / excess)
+            scores = scores if goal > tol else None  # where scores fade out depends on the start
 
     def _unsettled(self, best: Vector) -> float:
         """Return by what factor the residual should still fall, or zero."""
@@ -185,13 +189,15 @@ class Walks:
             rank.each(copy_columns, scores, first, self._near(walk, seeds, first, width), 0)
         return scores
 
-    def add(self, logits: Vector, weights: dict[str, float], far: Vector) -> None:
-        """Add the evidence of the walks whose weights are not zero."""
+    def add(self, logits: Vector, weights: dict[str, float], far: Vector) -> Iterator[str]:
+        """Add the evidence of the walks whose weights are not zero, and yield the name of each."""
         rank = self.rank
         rank.each(self._direction(self.seeds, weights["direction"]), far, self._main, logits)
+        yield "direction"
         if not rank.graph.directed:
             weights = {**weights, "authority": weights["authority"] + weights["hub"]}
         for walk in (walk for walk in ("undirected", *self._sides) if weights[walk]):
             change, weight = self._to_log_shares(walk, self.seeds), np.float32(weights[walk])
             scores = lazily(np.copy, far) if walk == "undirected" else self._all_near(walk)
             rank.each(np.add, logits, lazily(lambda x: np.multiply(change(x), weight, out=x), scores), logits)
+            yield walk

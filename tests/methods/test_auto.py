@@ -19,7 +19,7 @@ def test_roles_are_learned_where_links_join_unlike_nodes():
     assert (
         np.mean(labels_of(result)[150:] == truth[150:])
         > 0.97
-        > np.mean(labels_of(dg.classify(w, labels))[150:] == truth[150:])
+        > np.mean(labels_of(dg.classify(w, labels, method="flow"))[150:] == truth[150:])
     )
     assert result.report["held_out_accuracy"] > 0.9
     assert all(result.report["weights"][name] == 0 for name in result.report["dropped"])
