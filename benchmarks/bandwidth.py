@@ -47,7 +47,7 @@ def main():
             graph = dg.ingest(files / "edges")
             n, m, leaving = graph.nodes, graph.edges, graph.edges * (1 - graph.info()["share_in_blocks"])
             token = active_monitor.set(clock := Clock())
-            dg.classify(graph, files / "labels.tsv")
+            dg.classify(graph, files / "labels.tsv", method="flow")
             active_monitor.reset(token)
             sweep, cg = (np.median(np.diff(clock.times[stage])) for stage in ("stationary distribution", "classifying"))
             # A sweep has four bytes an entry and 48 a node. CG has eight bytes an entry, in each direction, and

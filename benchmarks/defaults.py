@@ -12,7 +12,7 @@ from harness import LABELLED, arguments, as_labels, header, labelled_graph, pred
 
 import distgssl as dg
 
-BALANCES = ("none", "mass", "tempered", "counts")
+BALANCES = ("none", "mass", "adaptive", "tempered", "counts")
 
 
 def draws(codes, repeats):

@@ -174,7 +174,9 @@ class Bench:
         self.graph = dg.ingest(edges, self.store)
         self.w, self.codes = self.graph.to_scipy(), class_codes(self.graph, self.labels)
         self.compute("pagerank", dg.pagerank, theirs=lambda: peer.pagerank(self.w))
-        self.compute("classify", dg.classify, self.labels, theirs=lambda: peer.classify(self.w, self.codes))
+        self.compute(
+            "classify, flow", dg.classify, self.labels, method="flow", theirs=lambda: peer.classify(self.w, self.codes)
+        )
 
     def methods(self):
         w, codes, labels = self.w, self.codes, self.labels

@@ -52,22 +52,28 @@ def compare(name, edges, labels, folder):
         theirs, scores = timed(prepare(w), 2)
         line("PageRank", ours, peer, theirs, f"L1 distance {abs(ranks.to_pandas()['score'] - scores).sum():.0e}")
 
-    ours, result = timed(lambda: dg.classify(graph, labels), 4)
+    ours, result = timed(lambda: dg.classify(graph, labels, method="flow", balance="tempered"), 4)
     theirs, (expected, _) = timed(lambda: scipy_versions.classify(w, codes))
     found = np.unique(result.to_pandas()["label"].fillna("~"), return_inverse=True)[1]
-    line("classify", ours, "SciPy", theirs, f"{(found == expected).mean():.3%} same labels")
+    line("classify, `flow`", ours, "SciPy", theirs, f"{(found == expected).mean():.3%} same labels")
     both = sp.csr_matrix(w.maximum(w.T))
-    line("classify", ours, "scikit-network", timed(lambda: DiffusionClassifier().fit_predict(both, codes), 2)[0])
+    default = timed(lambda: dg.classify(graph, labels), 4)[0]
+    line(
+        "classify, the default",
+        default,
+        "scikit-network",
+        timed(lambda: DiffusionClassifier().fit_predict(both, codes), 2)[0],
+    )
 
     for transport in ("1", "0"):
         os.environ["DISTGSSL_SHARED_MEMORY"] = transport
         with dg.connect(workers=2, threads=1):
-            seconds, other = timed(lambda: dg.classify(graph, labels), 4)
+            seconds, other = timed(lambda: dg.classify(graph, labels, method="flow", balance="tempered"), 4)
             same = other.to_arrow().equals(result.to_arrow())
         how = "two workers" if transport == "1" else "two workers, TCP only"
         row(
             name,
-            f"classify, {how}",
+            f"classify, `flow`, {how}",
             seconds,
             "two threads",
             ours,
@@ -76,7 +82,10 @@ def compare(name, edges, labels, folder):
         )
     del os.environ["DISTGSSL_SHARED_MEMORY"]
 
-    ours, peak = min(measured([*COMMAND, "classify", edges, labels, "-o", folder / "ours.tsv", "-q"]) for _ in range(2))
+    ours, peak = min(
+        measured([*COMMAND, "classify", edges, labels, "--balance", "tempered", "-o", folder / "ours.tsv", "-q"])
+        for _ in range(2)
+    )
     theirs, their_peak = measured([sys.executable, Path(scipy_versions.__file__), edges, labels, folder / "theirs.tsv"])
     line("file to file", ours, "PyArrow + SciPy", theirs, f"peak {peak / 1e9:.2f} GB against {their_peak / 1e9:.2f} GB")
 

@@ -48,9 +48,9 @@ def hubs(args, folder):
 def auto(args, folder):
     files = crawl(folder, "crawl", args.nodes)
     graph = dg.ingest(files / "edges")
-    default = timed(lambda: dg.classify(graph, files / "labels.tsv"), 3)[0]
+    default = timed(lambda: dg.classify(graph, files / "labels.tsv", method="flow"), 3)[0]
     seconds = timed(lambda: dg.classify(graph, files / "labels.tsv", method="auto"), 2)[0]
-    row("crawl, `auto`", seconds, "the default method", default, f"{seconds / default:.1f}x the time", "")
+    row("crawl, `auto`", seconds, "`flow`", default, f"{seconds / default:.1f}x the time", "")
 
 
 def cluster(args, folder):

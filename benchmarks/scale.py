@@ -20,7 +20,17 @@ def sizes(args, folder):
         ingest = measured([*COMMAND, "ingest", files / "edges", "-o", files / "s.zarr", *budget])
         shutil.rmtree(files / "edges")
         solve = measured(
-            [*COMMAND, "classify", files / "s.zarr", files / "labels.tsv", "-o", files / "o.parquet", *budget]
+            [
+                *COMMAND,
+                "classify",
+                files / "s.zarr",
+                files / "labels.tsv",
+                "--method",
+                "flow",
+                "-o",
+                files / "o.parquet",
+                *budget,
+            ]
         )
         graph = dg.open_graph(files / "s.zarr")
         row(
@@ -44,6 +54,7 @@ def classify(files, *flags):
         [
             *COMMAND,
             "classify",
+            "--method=flow",
             store,
             files / "labels.tsv",
             "-o",
@@ -113,13 +124,12 @@ def steadiness(args, folder):
 
 def projections(args, folder):
     """Ask the planner about graphs that were not built: Common Crawl's hosts, and a page graph."""
+
     from distgssl.methods.classify import needs_of
-    from distgssl.methods.recipe import Recipe
-    from distgssl.methods.seeds import Known
     from distgssl.runtime.plan import Host, make_plan
     from distgssl.store.manifest import Generation, Partition
 
-    needs = needs_of(Recipe("flow", 1e-7, 1, blocked=True), Known(np.arange(10**5), np.arange(10**5) % 8, 8))
+    needs = needs_of(Flow(), Seeds.of(np.arange(10**5), np.arange(10**5) % 8, 8), Rule())
     header(
         "Edges",
         "Nodes",

@@ -71,3 +71,16 @@ def test_nights(tmp_path):
 def test_picture(tmp_path):
     run(tmp_path, sys.executable, ROOT / "examples/picture.py")
     assert (tmp_path / "web.png").stat().st_size > 10_000
+
+
+def test_the_spam_example_finds_spam(tmp_path):
+    found = run(
+        tmp_path,
+        sys.executable,
+        "-c",
+        f"import runpy; print(*runpy.run_path({str(ROOT / 'examples/spam/crawl.py')!r})['spam'].nonzero()[0])",
+    )
+    queue = dg.classify(tmp_path / "links.tsv", tmp_path / "lists.tsv", group="host", where="rel!=nofollow", top=40)[
+        "label"
+    ]
+    assert queue.index[queue == "spam"].isin([f"site{host}.example" for host in found.split()]).sum() >= 36

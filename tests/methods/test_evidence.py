@@ -178,3 +178,25 @@ def test_the_estimator_replaces_label_spreading():
     assert np.mean(ours[-1].transduction_ == truth[:1500]) >= np.mean(theirs[-1].transduction_ == truth[:1500])
     assert ours.score(X[1500:], truth[1500:]) > 0.85
     assert GridSearchCV(models[0], {"n_neighbors": [3, 7]}, cv=2).fit(X[:400], truth[:400]).best_score_ > 0.8
+
+
+@pytest.mark.slow
+def test_two_workers_give_the_same_answers(case):
+    w, _, labels, features = case
+    graph, many = dg.ingest(w, partitions=4), {node: node % 90 for node in range(300)}
+    pages = [(f"http://h{u % 50}.test/{u}", f"http://h{v % 50}.test/{v}") for u, v in zip(*w.nonzero())]
+
+    def answers():
+        results = [
+            dg.classify(graph, labels, features=features, top=50),
+            dg.classify(graph, many),
+            dg.classify(graph, labels, multi_label=True),
+            dg.propagate(graph, {0: 1.5, 1400: 2.5}),
+            dg.explain(graph, labels, [200, 1400]),
+            dg.pagerank(pages, group="domain"),
+        ]
+        return [result.to_arrow() for result in results]
+
+    expected = answers()
+    with dg.connect(workers=2):
+        assert answers() == expected

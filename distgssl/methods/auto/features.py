@@ -11,14 +11,14 @@ import numpy as np
 from distgssl.base.errors import InputError
 from distgssl.base.types import Array
 from distgssl.kernels import dense, evidence
-from distgssl.linalg.vectors import Product, Vector, ratio
+from distgssl.linalg.vectors import Product, Vector, beside, ratio
 from distgssl.methods.auto import softmax
 from distgssl.methods.seeds import Seeds, in_bands
 from distgssl.points.by_node import NodeRows
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.rank import Rank
 
-MOST_TRAINING = 10_000
+MOST_TRAINING, LEADING = 10_000, 16
 NEAR, FAR = (0, 0.5, 0.5), (0, 0, 0.2, 0.2, 0.2, 0.2, 0.2)
 HOP, SMOOTH = (0, 1), tuple(0.8**hops for hops in range(9))
 """The coefficients of polynomials in the normalised graph."""
@@ -156,7 +156,7 @@ def add_features(side: Side, filters: Filters, features: NodeRows, seeds: Seeds)
     rank, classes = filters.rank, seeds.classes
     bands, present = features.load(rank, rank.width)
     side.have(rank, present, seeds, "features")
-    side.leading = bands[: 16 // rank.width]
+    side.leading = [beside(*bands[: LEADING // rank.width]).band(0, min(LEADING, features.columns))]
     training = seeds.where(rank.rows(present, seeds.nodes).ravel())
     training = training.where(
         np.argsort(np.argsort(training.turns(1) / training.counts[training.codes])) < MOST_TRAINING

@@ -9,9 +9,9 @@ import numpy as np
 from distgssl.base.types import Array
 from distgssl.kernels import evidence
 from distgssl.linalg.vectors import Vector
-from distgssl.methods.auto import features, population, softmax, trees
+from distgssl.methods.auto import calibration, features, population, softmax, trees
 from distgssl.methods.auto.features import Side
-from distgssl.methods.auto.folds import FOLDS, MOST_CELLS, HeldOut
+from distgssl.methods.auto.folds import FOLDS, HeldOut
 from distgssl.methods.auto.walks import Walks
 from distgssl.methods.decision import Decision, Leaders, Rule, ScoreBatch, decide
 from distgssl.methods.labelling import Model
@@ -28,10 +28,6 @@ WALKS_BESIDE = 0.3
 """Beside features or scores, the walks typically keep this share of their weights."""
 STIFFNESS, LEAST_WEIGHT = 50.0, 0.05
 TOL = 1e-7
-DOUBT = 30
-"""So many held-out labels raise confidence halfway to what they show."""
-CAUTION = 0.6
-"""Mean confidence stays this many standard errors below what the held-out labels suggest."""
 
 
 def _learn(seeds: Seeds, truth: Array, found: Array, side: Side) -> dict[str, float]:
@@ -49,35 +45,10 @@ def _learn(seeds: Seeds, truth: Array, found: Array, side: Side) -> dict[str, fl
     return {name: float(w) * bool(abs(w) >= LEAST_WEIGHT or name in side.kinds) for name, w in zip(names, weights)}
 
 
-def _sharpness(logits: Array, confidence: float) -> float:
-    """Return the factor, at most one, that gives some rows of logits this mean confidence."""
-    low, high = 0.02, 1.0
-    for _ in range(12):
-        middle = np.sqrt(low * high)
-        low, high = (
-            (low, middle) if softmax.softmax(middle * logits).max(axis=1).mean() > confidence else (middle, high)
-        )
-    return high
-
-
-def _calibrate(
-    rank: Rank, before: Vector, after: population.Population, open_: Vector, held: Array, right: Array, risk: float
-) -> float:
-    """Return the sharpness for the final logits, which count the same evidence again through each node's neighbours.
-
-    Their mean confidence is brought to that of the logits `before`, less any excess that the `held` ones show. A
-    shortfall counts only if the labels are a fair sample.
-    """
-    sample = np.arange(0, rank.nodes, rank.nodes * before.columns // (MOST_CELLS // 4) + 1)
-    sample = sample[rank.rows(open_, sample).ravel()]
-    if not len(sample):
-        return 1.0
-    accuracy = (right.sum() + 1) / (len(right) + 2)
-    excess = (softmax.softmax(held).max(axis=1) - right).sum()
-    excess = excess / len(right) if excess > 0 else excess / (len(right) + DOUBT) * after.like_labels
-    claimed = softmax.softmax(rank.rows(before, sample) + after.offset).max(axis=1).mean()
-    margin = CAUTION * np.sqrt(accuracy * (1 - accuracy) / max(len(right), 4))
-    return _sharpness(rank.rows(after.logits, sample), claimed - excess - margin - risk)
+def _left_to_degrees(found: Array) -> float:
+    """Return the say of degrees, which ends where features or scores bring half of the weighted evidence."""
+    says = np.sqrt(np.square(found - found.mean(axis=1, keepdims=True)).sum(axis=(0, 1)))
+    return max(0, 1 - 2 * says[len(Walks.typical) :].sum() / (says.sum() or 1))
 
 
 @dataclass
@@ -95,6 +66,7 @@ class Blend(Model):
     watched: Array | None = None
     """Nodes whose logits are followed, in `steps`."""
     steps: dict[str, Array] = field(default_factory=dict)
+    walks: Walks = field(init=False)
 
     def _note(self, step: str, logits: Vector, offset: Array | float = 0.0) -> None:
         """Record what a step added to the watched nodes' logits."""
@@ -131,71 +103,71 @@ class Blend(Model):
         inputs += [kind for name, kind in side.kinds.items() if name.startswith("neighbours'")]
         return trees.blend_in(rank, logits, offset, inputs, hidden)
 
-    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
-        rank, (seeds,) = self.rank, sets
-        classes, walks = seeds.classes, Walks(rank, seeds, self.preconditioner, self.max_iter, self.start)
-        self.walks, side = walks, self._side(single := seeds.single())
-        hidden, found, folds = self._held_out(walks, side, rule.relabel)
-        weights = _learn(single, hidden.codes, found, side)
-
-        far, scored, solved = walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
-        logits, described = rank.vector(classes, np.float32), side.present or rank.numbers < 0
-        for name in walks.add(logits, weights, far):
+    def _add_up(self, weights: dict[str, float], far: Vector, side: Side) -> Vector:
+        logits = self.rank.vector(far.columns, np.float32)
+        for name in self.walks.add(logits, weights, far):
             self._note(name, logits)
         for name, kind in side.kinds.items():
-            rank.each(np.add, logits, kind * np.float32(weights[name]), logits)
+            self.rank.each(np.add, logits, kind * np.float32(weights[name]), logits)
             self._note(name, logits)
-        # A labelled node is judged by the rest of the graph.
-        rank.put(logits, hidden.nodes, found @ np.array([*weights.values()][:-1]))
-        solved["trees"] = 0.0
-        if self.features and population.have_usual_degrees(rank, single):  # or they would learn how labels were picked
-            offset = weights["prior"] * np.log(single.counts + 0.5)
-            solved["trees"] = self._grow_trees(logits, offset, side, seeds, hidden)
+        return logits
+
+    def _decide(self, scores: Vector, scored: Vector, seeds: Seeds, rule: Rule) -> Decision:
+        leaders = Leaders.start(self.rank)
+        leaders.add(self.rank, ScoreBatch(scores, 0, np.ones(seeds.classes), 0), keep=True)
+        decision = decide(self.rank, leaders, seeds, rule, scored)
+        if rule.priors is not None:
+            self.rank.each(np.multiply, scores, decision.batches[0].factors, scores)
+        return decision
+
+    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
+        rank, (seeds,) = self.rank, sets
+        self.walks = Walks(rank, seeds, self.preconditioner, self.max_iter, self.start)
+        side = self._side(single := seeds.single())
+        hidden, found, folds = self._held_out(self.walks, side, rule.relabel)
+        weights = _learn(single, hidden.codes, found, side)
+        found = found * np.array([*weights.values()][:-1])
+
+        far, scored, solved = self.walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
+        logits, grown = self._add_up(weights, far, side), 0.0
+        rank.put(logits, hidden.nodes, found.sum(axis=2))  # a labelled node is judged by the rest of the graph
+        if self.features and population.have_usual_degrees(rank, single):  # or they learn how the labels were picked
+            grown = self._grow_trees(logits, weights["prior"] * np.log(single.counts + 0.5), side, seeds, hidden)
             self._note("trees", logits)
-        hidden_logits = rank.rows(logits, hidden.nodes).astype(np.float64)
+        hidden_logits, described = rank.rows(logits, hidden.nodes), side.present or rank.numbers < 0
         rank.each(evidence.rule_out, far, described, logits)
         rank.each(np.logical_or, scored, described, scored)
 
         ties = float(np.clip((weights["direction"] + weights["undirected"]) / 1.3, 0, 1))
-        says = [
-            np.square(x - x.mean(axis=1, keepdims=True)).sum() ** 0.5
-            for x in (found * np.array([*weights.values()][:-1])).transpose(2, 0, 1)
-        ]
-        degrees = 0.0 if solved["trees"] else max(0, 1 - 2 * sum(says[len(walks.typical) :]) / (sum(says) or 1))
         fixed = single.where(np.full(len(single.nodes), not rule.relabel))
+        degrees = 0.0 if grown else _left_to_degrees(found)
         fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties, degrees)
+        scores, offset = fitted.logits, fitted.offset
         if self.metric == "balanced":
-            rank.each(np.subtract, fitted.logits, fitted.offset.astype(np.float32), fitted.logits)
-            fitted.offset = np.zeros(classes)
+            rank.each(np.subtract, scores, offset.astype(np.float32), scores)
+            offset = 0 * offset
+        self._note("prior", logits, offset)
+        self._note("neighbours and degrees", scores)
 
-        self._note("prior", logits, fitted.offset)
-        self._note("neighbours and degrees", fitted.logits)
-        hidden_logits += fitted.offset
-        right, scores = hidden_logits.argmax(axis=1) == hidden.codes, fitted.logits
-        open_ = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
-        recalls = [right[hidden.codes == code].mean() for code in np.unique(hidden.codes)]
-        # Equal counts say nothing of the classes' shares. If the links do not either, the worst may be the largest.
-        risk = (1 - ties) * (np.mean(recalls) - min(recalls)) if recalls and np.ptp(single.counts) <= 1 else 0.0
-        sharpness = _calibrate(rank, logits, fitted, open_, hidden_logits, right, risk)
-        self.steps = {name: sharpness * step for name, step in self.steps.items()}
+        check = calibration.Check(hidden_logits + offset, hidden.codes)
+        unlabelled = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
+        discount = check.discount(single, fitted.like_labels, ties)
+        sharpness = calibration.sharpness(rank, logits + offset.astype(np.float32), scores, unlabelled, discount)
         rank.each(evidence.to_probabilities, scores, scored, sharpness)
-        leaders = Leaders.start(rank)
-        leaders.add(rank, ScoreBatch(scores, 0, np.ones(classes), 0), keep=True)
-        decision = decide(rank, leaders, seeds, rule, scored)
-        if rule.priors is not None:
-            rank.each(np.multiply, scores, decision.batches[0].factors, scores)
 
-        claims = fitted.like_labels and len(right) > 0
-        self.state = {f"walk {code}": (far, code) for code in range(classes)}
+        claims = fitted.like_labels and len(hidden.nodes) > 0
+        self.steps = {name: sharpness * step for name, step in self.steps.items()}
+        self.state = {f"walk {code}": (far, code) for code in range(seeds.classes)}
         self.report = {
             "metric": self.metric,
             "weights": weights,
             "dropped": [name for name, weight in weights.items() if not weight],
+            "trees": grown,
             "folds": folds,
-            "held_out": len(right),
+            "held_out": len(hidden.nodes),
             "labels_resemble_the_rest": fitted.like_labels,
-            "held_out_accuracy": right.mean() if claims else None,
-            "held_out_balanced_accuracy": np.mean(recalls) if claims else None,
+            "held_out_accuracy": check.right.mean() if claims else None,
+            "held_out_balanced_accuracy": np.mean(check.recalls) if claims else None,
             **solved,
         }
-        return [finish(0, decision)]
+        return [finish(0, self._decide(scores, scored, seeds, rule))]

@@ -42,11 +42,11 @@ def blend_in(rank: Rank, logits: Vector, offset: Array, inputs: list[Vector], hi
         return 0.0
     share = float(shares[np.argmin(losses)])
 
-    def predict(i: int, out: Array) -> None:
+    def predict(out: Array, *others: Array) -> None:
         for start in range(0, len(out), step := (1 << 20) // rows.shape[1]):
-            own, some = table(*(each[i][start : start + step] for each in (logits, *inputs)))
+            own, some = table(*(each[start : start + step] for each in (out, *others)))
             out[start : start + step] = mixed(own, forest.predict_proba(some), share) - offset
 
-    rank.each(predict, rank.index, logits)
+    rank.each(predict, logits, *inputs)
     rank.put(logits, hidden.nodes, mixed(p, votes, share) - offset)
     return share

@@ -1,0 +1,58 @@
+"""Making confidence believable.
+
+The final logits count the same evidence again through each node's neighbours. So they are tempered, which changes no
+label, until their mean confidence is that of the logits before, corrected by how the held-out labels fared.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from distgssl.base.types import Array
+from distgssl.linalg.vectors import Vector
+from distgssl.methods.auto.softmax import softmax
+from distgssl.methods.seeds import Seeds
+from distgssl.runtime.rank import Rank
+
+SAMPLE_CELLS = 50_000
+DOUBT = 30
+"""So many held-out labels raise confidence halfway to what they show."""
+CAUTION = 0.6
+"""Mean confidence stays this many standard errors below what the held-out labels suggest."""
+
+
+@dataclass
+class Check:
+    """The logits of held-out nodes, against their classes."""
+
+    logits: Array
+    truth: Array
+
+    def __post_init__(self) -> None:
+        self.right = self.logits.argmax(axis=1) == self.truth
+        self.recalls = [self.right[self.truth == code].mean() for code in np.unique(self.truth)]
+
+    def discount(self, seeds: Seeds, fair: bool, ties: float) -> float:
+        """Return how much to take off mean confidence. It can be negative only if the labels are a `fair` sample."""
+        count = len(self.truth)
+        excess = (softmax(self.logits).max(axis=1) - self.right).sum()
+        excess = excess / count if excess > 0 else excess / (count + DOUBT) * fair
+        accuracy = (self.right.sum() + 1) / (count + 2)
+        if count and np.ptp(seeds.counts) <= 1:
+            # Equal counts say nothing of the classes' shares. If links do not either, the worst may be the largest.
+            excess += (1 - ties) * (np.mean(self.recalls) - min(self.recalls))
+        return excess + CAUTION * np.sqrt(accuracy * (1 - accuracy) / max(count, 4))
+
+
+def sharpness(rank: Rank, before: Vector, after: Vector, unlabelled: Vector, discount: float) -> float:
+    """Return the factor for the logits `after`, which is at most one."""
+    sample = np.arange(0, rank.nodes, rank.nodes * after.columns // SAMPLE_CELLS + 1)
+    sample = sample[rank.rows(unlabelled, sample).ravel()]
+    if not len(sample):
+        return 1.0
+    goal, logits = softmax(rank.rows(before, sample)).max(axis=1).mean() - discount, rank.rows(after, sample)
+    low, high = 0.02, 1.0
+    for _ in range(12):
+        middle = np.sqrt(low * high)
+        low, high = (low, middle) if softmax(middle * logits).max(axis=1).mean() > goal else (middle, high)
+    return high
