@@ -125,7 +125,10 @@ def steadiness(args, folder):
 def projections(args, folder):
     """Ask the planner about graphs that were not built: Common Crawl's hosts, and a page graph."""
 
+    from distgssl.methods.catalog import Flow
     from distgssl.methods.classify import needs_of
+    from distgssl.methods.decision import Rule
+    from distgssl.methods.seeds import Seeds
     from distgssl.runtime.plan import Host, make_plan
     from distgssl.store.manifest import Generation, Partition
 

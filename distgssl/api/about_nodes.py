@@ -62,7 +62,7 @@ class Table:
             bits = (1 << (nodes & 7)).astype(np.uint8)
             for node in nodes[(seen[nodes >> 3] & bits > 0) | (np.diff(nodes, prepend=-1) == 0)][:1]:
                 name = graph.as_stored(graph.snapshot.names_of(np.array([node]), tasks))[0].as_py()
-                raise InputError(f"the {self.what} have several rows for the node {name!r}; keep one")
+                raise InputError(f"the {self.what} have several rows for the node {name!r}; keep one, or their mean")
             np.bitwise_or.at(seen, nodes >> 3, bits)
         return [block for block in placed if block.span]
 
@@ -83,6 +83,8 @@ def read_table(run: Run, given: Any, what: str, options: FeatureOptions, most: f
             raise InputError(
                 f"the {what} of {block.names()[row].as_py()!r}, in row {first + row + 1}, are outside [0, 1]"
             )
+    if most < np.inf and blocks[0].named and not reader.headings:
+        raise InputError(f"the {what} need a header, with node and then the name of each column's class")
     run.summary += [note.replace("features", f"columns of {what}") for note in notes]
     return Table(what, blocks, reader.headings, folder)
 

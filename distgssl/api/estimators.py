@@ -154,9 +154,7 @@ class GraphClassifier(ClassifierMixin, _OnGraph):
         X, y = validate_data(self, X, accept_sparse="csr", dtype=np.float64), column_or_1d(y, warn=True)
         weights = np.ones(len(y)) if sample_weight is None else check_array(sample_weight, ensure_2d=False, dtype=float)
         check_consistent_length(X, y, column_or_1d(weights))
-        known = ~pd.isna(y) & (y != self.unlabelled)
-        if self.unlabelled is None and len(set(y[known & (y != -1)])) > 1:
-            known &= y != -1
+        known = self._labelled(y)
         check_classification_targets(pd.Series(y[known]).infer_objects())
         classes, codes = np.unique(pd.Series(y[known]).infer_objects().to_numpy(), return_inverse=True)
         if len(present := np.unique(codes[weights[known] > 0])) < 2:
@@ -183,6 +181,20 @@ class GraphClassifier(ClassifierMixin, _OnGraph):
         self.transduction_ = classes[self.label_distributions_.argmax(axis=1)]
         self.confidence_ = self.label_distributions_.max(axis=1)
         return self
+
+    def _labelled(self, y: Any) -> Any:
+        known = ~pd.isna(y)
+        marks = [-1, "-1"] if self.unlabelled is None else [self.unlabelled]
+        marked = pd.Series(y, dtype=object).isin(marks).to_numpy()
+        return known & ~marked if self.unlabelled is not None or len(set(y[known & ~marked])) > 1 else known
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the accuracy on those of some points that have a label."""
+        y = column_or_1d(y)
+        marks = {self.unlabelled, -1, "-1"} - set(self.classes_.tolist())
+        known = ~(pd.isna(y) | pd.Series(y, dtype=object).isin(marks).to_numpy())
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average(self.predict(X)[known] == y[known], weights=weights))
 
     def _near(self, X: Any) -> Any:
         distances, found = self._neighbours.kneighbors(X)

@@ -55,7 +55,7 @@ def _lines(entry: Report) -> list[str]:
 def explain(run: Run, graph: Any, labels: Any, node: Any) -> Result:
     """Say which labelled nodes gave some nodes their scores, and through which neighbours.
 
-    For a walk, a class's contributions add up to the node's score. For ``auto``, they are shares of its main walk.
+    For a walk, a class's contributions add up to the node's score. For ``auto``, they are shares of its walks.
 
     Parameters
     ----------

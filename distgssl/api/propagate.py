@@ -61,16 +61,14 @@ def propagate(run: Run, graph: Any, values: Any) -> Result:
     options = SideOptions.among({**({"id_column": 1} if is_path(values) else {}), **run.options})
     table = read_table(run, _as_table(values), "values", options)
     graph, columns = run.graph(graph, values), table.blocks[0].shape[1]
-    headings = [
-        f"value_{name}" if name.isdecimal() else name for name in table.headings or map(str, range(1, columns + 1))
-    ]
+    headings = table.headings or (["value"] if columns == 1 else [f"value_{j + 1}" for j in range(columns)])
     if len({"node", *headings}) <= columns:
         raise InputError("the columns of values need names that differ from each other, and from node")
     program = partial(programs.propagate, values=NodeRows(table.place(run, graph), columns, as_dense), method=method)
     needs = method.needs(Seeds.of(np.zeros(0, np.int64), classes=columns), 1)
 
     def describe(report: Report) -> Report:
-        run.summary.append(f"spread {columns} columns from {report['known']:,} nodes by {method.name}")
+        run.summary.append(f"spread {', '.join(headings[:12])} from {report['known']:,} nodes by {method.name}")
         run.summary += [f"{report['unreached']:,} nodes have no path to a known value"] * bool(report["unreached"])
         return {"method": method.name, "columns": headings, **report}
 

@@ -49,7 +49,7 @@ class FeatureReader:
         ids, columns = [found.columns["name"]] if "name" in found.columns else [], list(found.columns.values())
         named = f"names in {found.sample.title(ids[0])}" if ids else "rows are numbered from 0"
         self.notes.append(f"read {len(columns) - len(ids)} features; {named}")
-        self.headings = [str(found.sample.choice(i)) for i in columns[len(ids) :]]
+        self.headings = [str(found.sample.choice(i)) for i in columns[len(ids) :] if found.sample.names]
         return found, ids, columns[len(ids) :]
 
 
@@ -193,6 +193,7 @@ def file_blocks(files: list[Location], reader: FeatureReader) -> Iterator[Block]
 def object_blocks(features: Any, reader: FeatureReader) -> Iterator[Block]:
     """Read a NumPy, SciPy or Dask matrix, or a pandas, Polars, Arrow or Dask table."""
     name, origin = "the features", library(features)
+    features = features.to_frame() if "pandas" in origin and features.ndim == 1 else features
     if "dask" in origin and hasattr(features, "npartitions") and hasattr(features, "columns"):
         yield from _table_blocks((Frame.of(part.compute()) for part in features.partitions), name, reader)
     elif "dask" in origin and features.ndim == 2:
@@ -201,7 +202,7 @@ def object_blocks(features: Any, reader: FeatureReader) -> Iterator[Block]:
     elif hasattr(features, "columns"):
         frame = Frame.of(features, has_own_index(features))
         if has_own_index(features) and reader.options.id_column is None and "id" not in features:
-            reader.options = replace(reader.options, id_column=1)
+            reader.options = replace(reader.options, id_column=frame.table.column_names[0])
         step = max(1, reader.size * len(frame.table) // (2 * frame.table.nbytes + 1))
         slices = (replace(frame, table=frame.table.slice(at, step)) for at in range(0, len(frame.table), step))
         yield from _table_blocks(slices, name, reader)

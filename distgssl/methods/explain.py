@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from distgssl.base.types import Array, Report
-from distgssl.linalg.vectors import Vector, ratio
+from distgssl.linalg.vectors import Vector
 from distgssl.methods.auto.model import Blend
 from distgssl.methods.catalog import Method
 from distgssl.methods.decision import Rule
@@ -57,23 +57,22 @@ def explain(rank: Rank, seeds: Seeds, nodes: Array, method: Method, rule: Rule) 
     labels, confidences = (rank.rows(each, nodes).ravel() for each in (decision.label, decision.confidence))
     columns = [batch.scores.band(j, j + 1) for batch in decision.batches for j in range(len(batch.factors))]
     scores, steps = np.hstack([rank.rows(column, nodes) for column in columns]), {}
-    if isinstance(model, Blend):  # its other evidence is not linear in the labels, so seeds are traced in its main walk
-        solver, y, steps = (
-            model.walks.far,
-            model.walks.equal_masses(seeds).times(1 / seeds.totals[seeds.codes]),
-            model.steps,
-        )
+    if isinstance(model, Blend):
+        solver, steps = model.walks.far, model.steps
         solver.tol = model.tol or TRACING_TOL
-        columns = [model.state[f"walk {c}"][0].band(c, c + 1) for c in range(seeds.classes)]
     else:
         assert isinstance(model, Regularised)
         solver, y = model, seeds.times(np.concatenate([batch.factors for batch in decision.batches])[seeds.codes])
+
+    def trace(first: int) -> Array:
+        if isinstance(model, Blend):  # only its walks are linear in the labels
+            return model.walks.trace(units, first, width, model.report["weights"])
+        return rank.rows(solver.solve(one_hot(rank, units, first, width)).x, seeds.nodes) * y.weights[:, None]
+
     found, width, units = [], batch_width(rank, len(nodes)), Seeds.of(nodes, np.arange(len(nodes)), len(nodes))
     for first in range(0, len(nodes), width):
-        unit = rank.store(one_hot(rank, units, first, width))
-        parts = rank.remember("seeds", lambda: rank.rows(solver.solve(unit).x, seeds.nodes)) * y.weights[:, None]
-        parts = ratio(parts, parts.sum(axis=0)) if steps else parts
-        solver.theta.times(unit, links := rank.vector(width))
+        parts = rank.remember("seeds", lambda: trace(first))
+        solver.theta.times(rank.store(one_hot(rank, units, first, width)), links := rank.vector(width))
         for j, i in enumerate(range(first, min(len(nodes), first + width))):
             label, rival = labels[i], np.where(np.arange(seeds.classes) == labels[i], -np.inf, scores[i]).argmax()
             through = _strongest(rank, links.band(j, j + 1) * columns[label] * (label >= 0))

@@ -82,14 +82,16 @@ class _Evidence:
 
 def _held_out(rank: Rank, spreads: dict[str, Spread], seeds: Seeds) -> tuple[Array, Array]:
     """Return rows of evidence about hidden pairs of a node and a class, and whether each pair is true."""
-    chosen = np.argsort(seeds.totals, kind="stable")[:: -(-seeds.classes // MOST_CLASSES)]
+    chosen = np.argsort(seeds.counts, kind="stable")
+    chosen = chosen[seeds.counts[chosen] >= FOLDS]  # hiding one of fewer labels says little about using them all
+    chosen = chosen[:: len(chosen) // (MOST_CLASSES + 1) + 1]
     code, nodes = np.full(seeds.classes, -1), np.unique(seeds.nodes)
     code[chosen] = range(len(chosen))
     # The other classes share a last column, which is never solved, so that their nodes still count as labelled.
     codes = np.where(code < 0, len(chosen) + 8, code)[seeds.codes]
     seeds, fold = Seeds(seeds.nodes, codes, len(chosen) + 9, seeds.weights), Seeds.of(nodes).folds(FOLDS)
-    rows, truth, width = [], [], batch_width(rank, len(chosen))
-    for each in range(min(FOLDS, len(nodes) - 1, -(-FOLDS * MOST_HELD // len(nodes)))):
+    rows, truth, width = [], [], batch_width(rank, max(1, len(chosen)))
+    for each in range(min(FOLDS * len(chosen), FOLDS, -(-FOLDS * MOST_HELD // len(nodes)))):
         evidence = _Evidence(rank, spreads, seeds.where(~np.isin(seeds.nodes, nodes[fold == each])))
         held = nodes[fold == each][:: len(nodes) // (FOLDS * MOST_HELD) + 1]
         for first in range(0, len(chosen), width):

@@ -200,3 +200,26 @@ def test_two_workers_give_the_same_answers(case):
     expected = answers()
     with dg.connect(workers=2):
         assert answers() == expected
+
+
+CHAIN, ENDS = list(zip("abcde", "bcdef")), {"a": 0, "f": 1}
+
+
+def test_a_frame_with_numbered_columns_keeps_its_index():
+    frame = pd.DataFrame([[0.1, 0.9], [0.9, 0.1], [0.1, 0.9], [0.9, 0.1]], index=list("fazy"))
+    for evidence in ({"features": frame}, {"base_scores": frame}, {"base_scores": frame[1]}):
+        assert dg.classify(CHAIN, ENDS, **evidence)["label"][["z", "y"]].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize("mark", ["missing", "-1"])
+def test_points_with_text_classes_can_be_unlabelled(mark):
+    X, codes = datasets.make_moons(120, noise=0.08, random_state=0)
+    y = np.where(np.arange(120) < 30, np.array(["ham", "spam"])[codes], "-1")
+    y = y if mark == "-1" else pd.Series(y, dtype="string").replace("-1", None)
+    model = dg.GraphClassifier(affinity="knn").fit(X, y)
+    assert model.classes_.tolist() == ["ham", "spam"] and model.score(X, y) > 0.9
+
+
+def test_single_labels_do_not_give_every_node_every_class():
+    w = sparse.block_diag([np.ones((6, 6))] * 30) + sparse.eye_array(180, k=1)
+    assert len(dg.classify(w, {6 * c + 2: c for c in range(30)}, multi_label=True)) < 300

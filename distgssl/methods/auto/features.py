@@ -19,6 +19,8 @@ from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.rank import Rank
 
 MOST_TRAINING, LEADING = 10_000, 16
+LEAST_SCALE = 0.02
+"""Features that held-out labels cannot vouch for still decide where nothing else does."""
 NEAR, FAR = (0, 0.5, 0.5), (0, 0, 0.2, 0.2, 0.2, 0.2, 0.2)
 HOP, SMOOTH = (0, 1), tuple(0.8**hops for hops in range(9))
 """The coefficients of polynomials in the normalised graph."""
@@ -116,9 +118,9 @@ def _ridge(rows: Array, codes: Array, classes: int) -> tuple[Array, Array, Array
     model = RidgeCV(penalties, scoring="neg_mean_squared_error", store_cv_results=True).fit(rows, y)
     others = (y.sum(axis=0) - y) / (count - 1)
     held = model.cv_results_[:, :, np.argmin(abs(penalties - model.alpha_))] - others
-    spread = held.std() + 1e-12
+    spread = max(held.std(), 0.1 * model.predict(rows).std(axis=0).mean(), 1e-12)
     both = np.dstack([held / spread, np.log(others + 0.5 / count)])[:4000]
-    scale = max(0, softmax.fit(both, codes[:4000], np.array([[0.0, 1.0]]), np.ones(1), 2.0)[0]) / spread
+    scale = max(LEAST_SCALE, softmax.fit(both, codes[:4000], np.array([[0.0, 1.0]]), np.ones(1), 2.0)[0]) / spread
     return scale * model.coef_.T, scale * (model.intercept_ - y.mean(axis=0)), scale * held
 
 
@@ -161,7 +163,7 @@ def add_features(side: Side, filters: Filters, features: NodeRows, seeds: Seeds)
     training = training.where(
         np.argsort(np.argsort(training.turns(1) / training.counts[training.codes])) < MOST_TRAINING
     )
-    if len(training.nodes) < 3:
+    if len(training.nodes) < 2:
         return
     rows, kinds = _training_rows(filters, bands, training.nodes, features.columns), {"near": NEAR, "far": FAR}
     for view, names in VIEWS.items():

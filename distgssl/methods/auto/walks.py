@@ -59,12 +59,12 @@ class Walks:
         self._main = labels == homes[sizes.argmax()]
         self._sides = ("authority", "hub")[: 1 + rank.graph.directed]  # without direction, they are one walk
 
-    def equal_masses(self, seeds: Seeds) -> Seeds:
+    def _equal_masses(self, seeds: Seeds) -> Seeds:
         """Scale labels for the undirected walk, so that each carries the same mass, whatever its degree."""
         return seeds.times(walks.inverse_root(self._degree("undirected", seeds)))
 
     def _labels(self, seeds: Seeds, first: int, width: int) -> Vector:
-        return one_hot(self.rank, self.equal_masses(seeds), first, width)
+        return one_hot(self.rank, self._equal_masses(seeds), first, width)
 
     def _near(self, walk: str, seeds: Seeds, first: int, width: int) -> Vector:
         """Return Θy + αΘ²y for a two-step walk."""
@@ -79,10 +79,14 @@ class Walks:
     def _degree(self, walk: str, seeds: Seeds) -> Array:
         return self.rank.rows(self._degrees[walk], seeds.nodes).ravel()
 
-    def _to_log_shares(self, walk: str, seeds: Seeds) -> Callable[[Array], Array]:
-        """Return what changes rows of scores in place. Each class's mass is that of its labels, which walks keep."""
+    def _factors(self, walk: str, seeds: Seeds) -> Array:
+        """Return what gives each class's scores a mass of one. Walks keep the mass of their labels."""
         degrees = self._degree(walk, seeds)
-        factors = ratio(1.0, seeds.times(degrees > 0 if walk == "undirected" else np.sqrt(degrees)).totals)
+        return ratio(1.0, seeds.times(degrees > 0 if walk == "undirected" else np.sqrt(degrees)).totals)
+
+    def _to_log_shares(self, walk: str, seeds: Seeds) -> Callable[[Array], Array]:
+        """Return what changes rows of scores in place."""
+        factors = self._factors(walk, seeds)
 
         def change(scores: Array) -> Array:
             evidence.to_shares(scores, factors, FLOOR / seeds.classes)
@@ -179,6 +183,21 @@ class Walks:
 
         loud = rank.sum(count, best, joined_to(rank, self.seeds.nodes)) > UNSETTLED * rank.nodes
         return (0, 20, 200, np.inf)[loud.sum()]
+
+    def trace(self, units: Seeds, first: int, width: int, weights: dict[str, float]) -> Array:
+        """Return each seed's share in the scores of a batch of nodes: the mean over the walks, by their weights."""
+        rank, seeds = self.rank, self.seeds
+        says = {**weights, "undirected": weights["undirected"] + weights["direction"]}
+        says["authority"] += weights["hub"] * (not rank.graph.directed)
+        shares = np.zeros((len(seeds.nodes), width))
+        for walk in ("undirected", *self._sides):
+            if walk == "undirected":
+                x, y = self.far.solve(one_hot(rank, units, first, width)).x, self._equal_masses(seeds)
+            else:
+                x, y = self._near(walk, units, first, width), seeds
+            parts = rank.rows(x, seeds.nodes).clip(0) * (y.weights * self._factors(walk, seeds)[seeds.codes])[:, None]
+            shares += max(says[walk], 1e-6) * ratio(parts, parts.sum(axis=0))
+        return ratio(shares, shares.sum(axis=0))
 
     def _all_near(self, walk: str) -> Vector:
         rank, seeds, width = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes)
