@@ -71,7 +71,7 @@ def read_table(run: Run, given: Any, what: str, options: FeatureOptions, most: f
     """Read a file or object in any form that `knn` takes. With `most`, all numbers must lie from zero to that."""
     folder = run.stack.enter_context(run.engine.workspace()).location
     dialect = Dialect.of(options, "feature_", run.reading.encoding)
-    reader = FeatureReader(options, dialect, 1 << 24, notes := list[str]())
+    reader = FeatureReader(options, dialect, 1 << 24, notes := list[str](), what == "values" and is_path(given))
     if is_path(given):
         run.ledger.reads(files := find_files(given, run.locate, folder / "input"))
     blocks = []

@@ -14,7 +14,6 @@ from distgssl.api.run import Run
 from distgssl.api.tables import View
 from distgssl.base.errors import InputError
 from distgssl.base.types import Report
-from distgssl.formats.files import is_path
 from distgssl.formats.options import SideOptions
 from distgssl.methods import values as programs
 from distgssl.methods.catalog import Walk, choose_method
@@ -58,8 +57,7 @@ def propagate(run: Run, graph: Any, values: Any) -> Result:
     method = choose_method({"method": "flow", **run.options})
     if not isinstance(method, Walk):
         raise InputError(f"propagate takes a walk, and {method.name} is none")
-    options = SideOptions.among({**({"id_column": 1} if is_path(values) else {}), **run.options})
-    table = read_table(run, _as_table(values), "values", options)
+    table = read_table(run, _as_table(values), "values", SideOptions.among(run.options))
     graph, columns = run.graph(graph, values), table.blocks[0].shape[1]
     headings = table.headings or (["value"] if columns == 1 else [f"value_{j + 1}" for j in range(columns)])
     if len({"node", *headings}) <= columns:

@@ -40,12 +40,14 @@ class FeatureReader:
     size: int
     """Bytes in a block."""
     notes: list[str]
+    named: bool = False
+    """Unless a heading says otherwise, the first column names the rows."""
     originals: Originals = field(default_factory=Originals)
     headings: list[str] = field(default_factory=list)
 
     def decide(self, samples: Sequence[Sample], first_is_id: bool = False) -> tuple[Reading, list[int], list[int]]:
         """Return the reading, with its column of names, if it has one, and its columns of features."""
-        found = decide(samples, partial(feature_readings, options=self.options, first_is_id=first_is_id))
+        found = decide(samples, partial(feature_readings, options=self.options, first_is_id=first_is_id or self.named))
         ids, columns = [found.columns["name"]] if "name" in found.columns else [], list(found.columns.values())
         named = f"names in {found.sample.title(ids[0])}" if ids else "rows are numbered from 0"
         self.notes.append(f"read {len(columns) - len(ids)} features; {named}")

@@ -53,6 +53,8 @@ def _sweep_component(
     """
     rank, gamma, exact = model.rank, model.gamma, model.gamma in (1, 2)
     count, whole = rank.sum(lambda inside, d: (inside.sum(), d[inside].sum()), inside, model.diagonal)
+    if rule == "whole":
+        return {"key": (-np.inf, 0), "size": int(count), "cut": 0.0, "volume": whole, "whole": whole, "profile": []}
     marks = np.unique(
         np.concatenate(
             [np.geomspace(1, count, PROFILE_POINTS // 2), np.linspace(1, count, PROFILE_POINTS // 2)]
@@ -124,7 +126,9 @@ def sweep(rank: Rank, seeds: Seeds, method: LGamma, rule: str, everyone: Array) 
             for home in np.unique(homes[seeds.codes == code]):
                 inside, own = labels == home, seeds.nodes[(seeds.codes == code) & (homes == home)]
                 sides = [own, np.setdiff1d(everyone[all_homes == home], own)]
-                found.append(_sweep_component(model, score, inside, payloads, sides, rule))
+                alone = not len(sides[1]) and len(own) == seeds.counts[code] < len(everyone)
+                how = "whole" if alone and rule == "seeds" else rule  # the links already set the class apart
+                found.append(_sweep_component(model, score, inside, payloads, sides, how))
 
                 def mark(span: range, member: Array, score: Array, inside: Array, key: Key = found[-1]["key"]) -> None:
                     member[:, 0] |= inside[:, 0] & up_to(score, span, key)

@@ -136,3 +136,8 @@ def test_clusters_are_not_spent_on_whiskers():
 @pytest.mark.parametrize("case", [MOONS, BLOBS])
 def test_even_graphs_keep_their_faint_clusters(case):
     assert metrics.adjusted_rand_score(case[1], dg.cluster(dg.knn(case[0]), 2)["cluster"].fillna(-1)) > 0.9
+
+
+def test_a_class_that_has_a_component_to_itself_gets_all_of_it():
+    w, truth = blocks([60, 20], 0.3, 0)
+    assert dg.sweep(w, first(truth, 3, 3))["label"].tolist() == truth.tolist()
