@@ -23,7 +23,8 @@ from distgssl.runtime.rank import Rank, within
 
 ALPHA = 0.9
 SETTLED = 1e-3
-"""It stops when a sweep there and back changes no more than this share of the labels."""
+"""It stops when a sweep there and back changes no more than this share of the labels, or when the walk has no
+more than this share of its mass left to spread. Near ties can swap for ever, as classes drop out and return."""
 
 
 @dataclass
@@ -56,7 +57,7 @@ class FewBest(Model):
         for s in rank.loop("few best", lambda: {"rows": rank.vector(2 * KEPT, np.float32, hot=True)}):
             changed = (one_pass(s.rows, 0) + one_pass(s.rows, 1)) / rank.nodes
             rank.progress("classifying", changed, SETTLED)
-            if changed <= SETTLED:
+            if changed <= SETTLED or ALPHA ** (2 * s.step) < SETTLED:
                 break
             if s.step >= self.max_iter:
                 raise ConvergenceError(

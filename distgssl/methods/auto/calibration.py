@@ -11,7 +11,6 @@ import numpy as np
 from distgssl.base.types import Array
 from distgssl.linalg.vectors import Vector
 from distgssl.methods.auto.softmax import softmax
-from distgssl.methods.seeds import Seeds
 from distgssl.runtime.rank import Rank
 
 SAMPLE_CELLS = 50_000
@@ -32,15 +31,12 @@ class Check:
         self.right = self.logits.argmax(axis=1) == self.truth
         self.recalls = [self.right[self.truth == code].mean() for code in np.unique(self.truth)]
 
-    def discount(self, seeds: Seeds, fair: bool, ties: float) -> float:
+    def discount(self, fair: bool) -> float:
         """Return how much to take off mean confidence. It can be negative only if the labels are a `fair` sample."""
         count = len(self.truth)
         excess = (softmax(self.logits).max(axis=1) - self.right).sum()
         excess = excess / count if excess > 0 else excess / (count + DOUBT) * fair
         accuracy = (self.right.sum() + 1) / (count + 2)
-        if count and np.ptp(seeds.counts) <= 1:
-            # Equal counts say nothing of the classes' shares. If links do not either, the worst may be the largest.
-            excess += (1 - ties) * (np.mean(self.recalls) - min(self.recalls))
         return excess + CAUTION * np.sqrt(accuracy * (1 - accuracy) / max(count, 4))
 
 

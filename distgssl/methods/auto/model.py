@@ -151,7 +151,7 @@ class Blend(Model):
 
         check = calibration.Check(hidden_logits + offset, hidden.codes)
         unlabelled = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
-        discount = check.discount(single, fitted.like_labels, ties)
+        discount = check.discount(fitted.like_labels)
         sharpness = calibration.sharpness(rank, logits + offset.astype(np.float32), scores, unlabelled, discount)
         rank.each(evidence.to_probabilities, scores, scored, sharpness)
 
