@@ -293,7 +293,12 @@ def choose_method(keywords: Mapping[str, Any]) -> Method:
 
 
 def suited(method: Method, keywords: Mapping[str, Any], classes: int) -> Method:
-    """Let the default keep only each node's best classes, unless something asks for the scores of all."""
-    needs_all = ("method", "tol", "metric", "features", "base_scores", "priors", "scores", "multi_label")
-    asked = any(keywords.get(name) is not None and keywords[name] is not False for name in needs_all)
-    return ManyClasses(max_iter=method.max_iter) if classes > FEW and isinstance(method, Auto) and not asked else method
+    """Past `FEW` classes the default is the undirected walk: with each node's few best, or else in batches."""
+    given = {name for name, value in keywords.items() if value is not None and value is not False}
+    if (
+        classes <= FEW
+        or not isinstance(method, Auto)
+        or given & {"method", "metric", "features", "base_scores", "multi_label"}
+    ):
+        return method
+    return Undirected.among(keywords) if given & {"tol", "priors", "scores"} else ManyClasses(max_iter=method.max_iter)

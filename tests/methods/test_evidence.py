@@ -138,6 +138,7 @@ def test_many_classes_keep_their_few_best():
     few, exact = dg.classify(graph, labels), dg.classify(graph, labels, method="undirected")
     assert few.report["classes_kept"] == 8 and "classes_kept" not in exact.report
     assert accuracy(few, truth) > max(0.9, accuracy(exact, truth) - 0.005)
+    assert dg.classify(graph, labels, scores=True).report["method"] == "undirected"
     assert few.to_arrow() == dg.classify(graph, labels, threads=1).to_arrow()
 
 

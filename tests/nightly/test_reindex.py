@@ -219,7 +219,7 @@ STAGES = [
     "store.generations:publish:1",  # between that and the changes that follow it
     "store.update:write_arrays:1",
     "store.generations:publish:1",  # after the update
-    "methods.labelling:decide:1",
+    "methods.auto.model:decide:1",
     "nightly.runs:write_table:1",
     "nightly.runs:write_json:1",  # everything is written, and nothing published
     "nightly.output:write_json:1",  # published, and not yet tidied

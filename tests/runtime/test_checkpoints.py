@@ -19,7 +19,7 @@ def graph():
 LABELS = {node: node // 7 for node in range(0, 70, 3)}
 JOBS = {
     "pagerank": lambda graph, **run: dg.pagerank(graph, **run),
-    "flow": lambda graph, **run: dg.classify(graph, LABELS, scores=True, **run),
+    "flow": lambda graph, **run: dg.classify(graph, LABELS, method="flow", scores=True, **run),
     "directed": lambda graph, **run: dg.classify(graph, LABELS, method="directed", priors="0=0.2", **run),
     "fractions": lambda graph, **run: dg.classify(
         graph, LABELS, method="lgamma", gamma=0.5, diagonal="estimate", **run
@@ -30,6 +30,11 @@ JOBS = {
     ),
     "p-laplacian": lambda graph, **run: dg.classify(graph, LABELS, method="p-laplacian", tol=1e-3, **run),
     "auto": lambda graph, **run: dg.classify(graph, {0: 0, 1: 0, 30: 1, 31: 1}, method="auto", scores=True, **run),
+    "features": lambda graph, **run: dg.classify(graph, LABELS, features=graph.to_scipy(), **run),
+    "many classes": lambda graph, **run: dg.classify(graph, {node: node for node in range(66)}, **run),
+    "multi-label": lambda graph, **run: dg.classify(graph, {n: [n // 25] for n in LABELS}, multi_label=True, **run),
+    "propagate": lambda graph, **run: dg.propagate(graph, LABELS, **run),
+    "explain": lambda graph, **run: dg.explain(graph, LABELS, [1, 2], **run),
     "sweep": lambda graph, **run: dg.sweep(graph, LABELS, gamma=1, **run),
     "cluster": lambda graph, **run: dg.cluster(graph, 2, **run),
     "evaluate": lambda graph, **run: dg.evaluate(graph, LABELS, train=0.5, repeats=2, **run),
