@@ -60,8 +60,10 @@ def test_names_are_verbatim_in_tsv_and_stay_text_in_csv(tmp_path):
 
 def test_top_and_min_confidence(result, crawl):
     table, options = result.to_pandas(), (crawl / "store.zarr", crawl / "labels.tsv")
+    given = [line.split()[0] for line in options[1].read_text().splitlines()]
     expected = (
-        table.dropna()
+        table[~table["node"].isin(given)]
+        .dropna()
         .sort_values(["label", "confidence"], ascending=[True, False], kind="stable")
         .groupby("label")
         .head(50)

@@ -53,7 +53,7 @@ def test_objects(graph, tmp_path):
         ("id,name,party\n1,Al,x\n4,Bo,y\n", "label_column="),
         ("Id,Label,modularity_class\n1,Al,0\n4,Bo,1\n", "label_column="),
         ("", "no labels"),
-        pytest.param("".join(f"n{i}\tc{i}\n" for i in range(10_001)), "limit of 10,000", id="many classes"),
+        pytest.param("".join(f"n{i}\tc{i}\n" for i in range(1_000_001)), "limit of 1,000,000", id="many classes"),
     ],
 )
 def test_labels_that_cannot_be_used(graph, write, text, message):

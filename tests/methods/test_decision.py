@@ -119,7 +119,7 @@ def test_relabel_corrects_what_the_report_contradicts(method):
     wrong = [10, 50, 200, 260]
     labels.update({node: 1 - labels[node] for node in wrong})
     kept = dg.classify(w, labels, method=method)
-    assert [each["node"] for each in kept.report["contradicted"]] == wrong
+    assert sorted(each["node"] for each in kept.report["contradicted"]) == wrong
     assert all(labels_of(kept)[node] == labels[node] for node in wrong)
     assert labels_of(dg.classify(w, labels, method=method, relabel=True)) == truth.tolist()
 

@@ -129,16 +129,17 @@ class Blend(Model):
         found = found * np.array([*weights.values()][:-1])
 
         far, scored, solved = self.walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
-        logits, grown = self._add_up(weights, far, side), 0.0
+        logits, grown, usual = self._add_up(weights, far, side), 0.0, population.have_usual_degrees(rank, single)
         rank.put(logits, hidden.nodes, found.sum(axis=2))  # a labelled node is judged by the rest of the graph
-        if self.features and population.have_usual_degrees(rank, single):  # or they learn how the labels were picked
+        if self.features and usual:  # or they learn how the labels were picked
             grown = self._grow_trees(logits, weights["prior"] * np.log(single.counts + 0.5), side, seeds, hidden)
             self._note("trees", logits)
         hidden_logits, described = rank.rows(logits, hidden.nodes), side.present or rank.numbers < 0
         rank.each(evidence.rule_out, far, described, logits)
         rank.each(np.logical_or, scored, described, scored)
 
-        ties = float(np.clip((weights["direction"] + weights["undirected"]) / 1.3, 0, 1))
+        # Labels that were picked by degree are too easy to tell apart to show that links do not join like nodes.
+        ties = float(np.clip((weights["direction"] + weights["undirected"]) / 1.3, 0 if usual else 0.5, 1))
         fixed = single.where(np.full(len(single.nodes), not rule.relabel))
         degrees = 0.0 if grown else _left_to_degrees(found)
         fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties, degrees)
