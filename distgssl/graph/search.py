@@ -77,7 +77,7 @@ def hops_to_reach(matrix: Matrix, nodes: Array, share: float) -> float:
     """
     rank, counts = matrix.rank, [len(nodes)]
     goal = share * rank.sum(np.count_nonzero, joined_to(rank, nodes))
-    reached = rank.store(rank.placed(nodes, 0 * nodes, np.ones(len(nodes), np.float32), 1))
+    reached = rank.store(rank.indicator(nodes, np.float32))
     while counts[-1] < goal and len(counts) <= MOST_PASSES:
         rank.each(np.sign, matrix.times(reached, out=reached, add=True), reached)
         counts.append(rank.sum(np.count_nonzero, reached))

@@ -28,7 +28,7 @@ def classify(rank: Rank, seeds: Seeds, method: Method, rule: Rule, start: WarmSt
     (decision,) = model.label([seeds], rule, lambda _, decision: decision)
     outputs: Outputs = {"label": (decision.label, 0), "confidence": (decision.confidence, 0)}
     if rule.mark_given:
-        outputs["given"] = rank.placed(seeds.nodes, 0 * seeds.codes, np.ones(len(seeds.nodes), np.uint8), 1), 0
+        outputs["given"] = rank.indicator(seeds.nodes, np.uint8), 0
     if rule.keep_scores:
         for batch in decision.batches:
             outputs.update({str(batch.first_class + j): (batch.scores, j) for j in range(len(batch.factors))})
@@ -57,7 +57,8 @@ def evaluate(rank: Rank, seeds: Seeds, training: list[Array], method: Method, ru
         hidden, scores = seeds.where(~training[i]).single(), None
         if rule.keep_scores:
             parts = [rank.rows(b.scores, hidden.nodes)[:, b.start :][:, : len(b.factors)] for b in decision.batches]
-            scores = ratio(np.hstack(parts), abs(np.hstack(parts)).sum(axis=1, keepdims=True)).astype(np.float32)
+            scores = np.hstack(parts)
+            scores = ratio(scores, abs(scores).sum(axis=1, keepdims=True)).astype(np.float32)
         label, confidence = (rank.rows(each, hidden.nodes).ravel() for each in (decision.label, decision.confidence))
         return Trial(hidden.nodes, hidden.codes, label, confidence, scores)
 

@@ -133,7 +133,7 @@ def label(rank: Rank, seeds: Seeds, method: Method) -> tuple[Report, Outputs]:
         )
         outputs |= {str(first + j): (p, j) for j in range(min(width, seeds.classes - first))}
         predicted += rank.sum(lambda p: (p >= np.float32(threshold)).sum(axis=0), p).tolist()
-    outputs["given"] = rank.placed(nodes, 0 * nodes, np.ones(len(nodes), np.uint8), 1), 0
+    outputs["given"] = rank.indicator(nodes, np.uint8), 0
     names = ["frequency", "constant", "degree", *spreads, *(f"{name} by degree" for name in spreads)]
     report = {"threshold": threshold, "weights": dict(zip(names, weights)), "predicted": predicted[: seeds.classes]}
     return {**report, "unreached": rank.nodes - int(rank.sum(np.count_nonzero, joined))}, outputs

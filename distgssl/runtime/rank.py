@@ -280,6 +280,10 @@ class Rank:
 
         return lazily(rows, self.span)
 
+    def indicator(self, nodes: Array, dtype: DTypeLike = bool) -> Vector:
+        """Return ones at some nodes, given in increasing order, and zeros at all others."""
+        return self.placed(nodes, 0 * nodes, np.ones(len(nodes), dtype), 1)
+
     def progress(self, stage: str, residual: float, tol: float) -> None:
         """Record an iteration's residual, on its way from one to `tol`."""
         trace = self.effort.trace.setdefault(stage, [])

@@ -143,7 +143,7 @@ class Blend(Model):
         fixed = single.where(np.full(len(single.nodes), not rule.relabel))
         degrees = 0.0 if grown else _left_to_degrees(found)
         fitted = population.fit(rank, logits, scored, single, fixed, weights["prior"], ties, degrees)
-        scores, offset = fitted.logits, fitted.offset
+        scores, offset, fair = fitted.logits, fitted.offset, usual and fitted.shares_agree
         if self.metric == "balanced":
             rank.each(np.subtract, scores, offset.astype(np.float32), scores)
             offset = 0 * offset
@@ -151,12 +151,12 @@ class Blend(Model):
         self._note("neighbours and degrees", scores)
 
         check = calibration.Check(hidden_logits + offset, hidden.codes)
-        unlabelled = scored & ~rank.placed(fixed.nodes, 0 * fixed.codes, fixed.codes >= 0, 1)
-        discount = check.discount(fitted.like_labels)
+        unlabelled = scored & ~rank.indicator(fixed.nodes)
+        discount = check.discount(fair)
         sharpness = calibration.sharpness(rank, logits + offset.astype(np.float32), scores, unlabelled, discount)
         rank.each(evidence.to_probabilities, scores, scored, sharpness)
 
-        claims = fitted.like_labels and len(hidden.nodes) > 0
+        claims = fair and len(hidden.nodes) > 0
         self.steps = {name: sharpness * step for name, step in self.steps.items()}
         self.state = {f"walk {code}": (far, code) for code in range(seeds.classes)}
         self.report = {
@@ -166,7 +166,7 @@ class Blend(Model):
             "trees": grown,
             "folds": folds,
             "held_out": len(hidden.nodes),
-            "labels_resemble_the_rest": fitted.like_labels,
+            "labels_resemble_the_rest": fair,
             "held_out_accuracy": check.right.mean() if claims else None,
             "held_out_balanced_accuracy": np.mean(check.recalls) if claims else None,
             **solved,

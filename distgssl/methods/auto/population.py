@@ -95,8 +95,8 @@ class Population:
     logits: Vector
     offset: Array
     """The part of each class's logits that comes from its share."""
-    like_labels: bool
-    """The labelled nodes could be a fair sample, by their classes and degrees."""
+    shares_agree: bool
+    """The classes' shares among the labels could be those of a fair sample."""
 
 
 def fit(
@@ -138,4 +138,4 @@ def fit(
         terms[[1, 4]] = ties * np.array(_link_terms(volumes, inside))
     rank.each(evidence.adjusted, logits, near, own_traits, terms.astype(np.float32), q)
     gap = abs(shares - seeds.counts / len(own)).sum() / 2
-    return Population(q, offset, bool(have_usual_degrees(rank, seeds) and gap < 0.1 + np.sqrt(classes / len(own)) / 2))
+    return Population(q, offset, bool(gap < 0.1 + np.sqrt(classes / len(own)) / 2))
