@@ -2,7 +2,6 @@
 
 import contextlib
 import threading
-from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,7 +16,8 @@ class ProcessMemory:
 
     def __init__(self) -> None:
         self._turn = threading.Condition()
-        self._idle: OrderedDict[Any, Shard] = OrderedDict()
+        self._idle: dict[Any, Shard] = {}
+        """Oldest first. Loop over a copy: collecting a temporary graph calls `forget`, even amid this thread's loop."""
         self._solves: dict[str, int] = {}
         self._tasks = 0
 
@@ -31,7 +31,7 @@ class ProcessMemory:
     def idle(self) -> int:
         """The bytes of the blocks that are kept for later jobs."""
         with self._turn:
-            return sum(shard.held for shard in self._idle.values())
+            return sum(shard.held for shard in self._idle.copy().values())
 
     @contextlib.contextmanager
     def solving(self, job: str, size: int, monitor: Monitor) -> Iterator[None]:
@@ -74,7 +74,7 @@ class ProcessMemory:
     def evict(self, limit: int = -1, fingerprint: str | None = None) -> None:
         """Drop the longest unused shards until the rest hold at most `limit` bytes, or those of one generation."""
         with self._turn:
-            for key in [key for key in self._idle if fingerprint in (None, key[0])]:
+            for key in [key for key in self._idle.copy() if fingerprint in (None, key[0])]:
                 if self.idle > limit or len(self._idle) > KEPT_SHARDS:
                     self._idle.pop(key, None)
 

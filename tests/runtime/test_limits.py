@@ -19,6 +19,7 @@ from distgssl.base.monitor import Monitor, active_monitor
 from distgssl.base.sizes import parse_size
 from distgssl.graph import search
 from distgssl.runtime import machine
+from distgssl.runtime.process import ProcessMemory
 from tests import oracles
 from tests.clusters import LOOPBACK, Cluster, started, until
 from tests.conftest import COMMAND, command
@@ -206,3 +207,20 @@ def test_the_size_that_an_update_asks_for_is_enough(tmp_path):
     dg.generate(tmp_path / "c", 300_000)
     dg.ingest([("a", "b")], tmp_path / "s.zarr")
     advised("update", tmp_path / "s.zarr", "--add", tmp_path / "c/edges", memory="500MB")
+
+
+def test_a_graph_may_be_collected_while_kept_blocks_are_counted():
+    memory = ProcessMemory()
+
+    class Shard:
+        def __init__(self, name):
+            self.key = (name,)
+
+        @property
+        def held(self):
+            memory.check_out(("gone",))  # as a finaliser would
+            return 1
+
+    for name in ("kept", "gone"):
+        memory.check_in(Shard(name))
+    assert memory.idle == 1
