@@ -22,7 +22,7 @@ from distgssl.base.types import Report
 from distgssl.base.wording import flag, suggestion
 from distgssl.formats import arrow
 from distgssl.methods import classify as programs
-from distgssl.methods.catalog import ManyClasses, Method, choose_method, suited
+from distgssl.methods.catalog import ManyClasses, Method, choose_method, settling, suited
 from distgssl.methods.decision import Rule
 from distgssl.runtime.work import Work
 
@@ -87,6 +87,7 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
     return {
         "method": name,
         "tol": method.tol,
+        "stopped_by": "residual",
         "classes": classes,
         "labels": dict(zip(classes, seeds.counts)),
         "unmatched_labels": matched.unmatched,
@@ -153,6 +154,7 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
         )
     (method,) = evidence.added_to([suited(method, run.options, seeds.classes)], graph, classes)
     keep_scores = own.scores or (keep_state and method.resumes_from_scores)
+    method = method if keep_scores else settling(method, run.options, seeds.classes, graph.edges)
     rule = Rule(read_priors(own.priors, classes), own.relabel, keep_scores, keep_state, mark_given=bool(own.top))
     classes_kept = [] if isinstance(method, ManyClasses) else classes
     scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes_kept)}

@@ -1,6 +1,7 @@
 """A stored graph."""
 
 import weakref
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,48 @@ from distgssl.base.workspace import Workspace
 from distgssl.formats import arrow
 from distgssl.formats.ids import Originals
 from distgssl.runtime import process
-from distgssl.store.manifest import FORMAT_VERSION
 from distgssl.store.snapshot import Snapshot
+from distgssl.store.spill import group_by
+
+MOST_CHUNKS = 128
+"""Every chunk of rows draws on every other's links, so their number squared is that of the tasks."""
 
 
-def _chunk(p: int, snapshot: Snapshot) -> Any:
+def _entries(group: range, snapshot: Snapshot) -> Any:
+    """Return the entries of W that some partitions keep."""
+    from scipy.sparse import coo_array
+
+    found: list[Any] = [snapshot.edges(p) for p in group]
+    kind = np.int32 if snapshot.nodes < 2**31 else np.int64
+    rows, columns = (np.concatenate([edges[end] for edges in found], dtype=kind) for end in (0, 1))
+    weights = np.concatenate([edges[2] for edges in found]) if snapshot.generation.weighted else np.ones(len(rows))
+    if not snapshot.generation.directed:
+        links = rows != columns
+        rows, columns, weights = (
+            np.append(a, b[links]) for a, b in ((rows, columns), (columns, rows), (weights, weights))
+        )
+    return coo_array((weights, (rows, columns)), shape=(snapshot.nodes,) * 2)
+
+
+def _split(group: range, graph: "Graph", bounds: list[int]) -> list[Any]:
+    """Divide them by ranges of rows. The task holds the graph, and so keeps a temporary store alive."""
+    from scipy.sparse import coo_array
+
+    w = _entries(group, graph.snapshot)
+    order, cuts = group_by(np.searchsorted(bounds, w.row, "right") - 1, len(bounds) - 1)
+    return [
+        coo_array((w.data[own], (w.row[own] - start, w.col[own])), shape=(stop - start, graph.nodes))
+        for own, start, stop in zip(np.split(order, cuts[1:-1]), bounds, bounds[1:])
+    ]
+
+
+def _merge(*parts: Any) -> Any:
     from scipy.sparse import csr_array
 
-    starts, index, values = snapshot.block(p, "out")
-    kind = np.int32 if max(snapshot.nodes, len(index)) < 2**31 else np.int64
-    arrays = np.ones(len(index)) if values is None else values, index.astype(kind), starts.astype(kind)
-    return csr_array(arrays, shape=(len(starts) - 1, snapshot.nodes))
+    weights, rows, columns = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("data", "row", "col")
+    )
+    return csr_array((weights, (rows, columns)), shape=parts[0].shape)
 
 
 class Graph:
@@ -72,7 +104,11 @@ class Graph:
     def info(self) -> dict[str, Any]:
         """Return the counts and sizes that `distgssl info` prints."""
         stored, parts = self.snapshot.generation, self.snapshot.partitions
-        sizes = [array.length * np.dtype(array.dtype).itemsize for part in parts for array in part.arrays.values()]
+        sizes = [
+            array.length * (8 if name == "link" else np.dtype(array.dtype).itemsize)
+            for part in parts
+            for name, array in part.arrays.items()
+        ]
         loops = sum(part.self_loops for part in parts)
         return {
             "nodes": self.nodes,
@@ -91,7 +127,7 @@ class Graph:
             "share_in_blocks": round(stored.in_block, 4),
             "bytes_in_memory": sum(sizes),
             "generation": self.generation,
-            "format_version": FORMAT_VERSION,
+            "format_version": stored.format_version,
         }
 
     def node_ids(self) -> Any:
@@ -123,15 +159,23 @@ class Graph:
         import dask.array as da
         from scipy.sparse import csr_array
 
-        def chunk(p: int, rows: int) -> Any:
-            # The task holds this graph, and so keeps a temporary store alive.
-            task = dask.delayed(lambda: _chunk(p, self.snapshot), pure=False)()
-            return da.from_delayed(task, (rows, self.nodes), np.float64, meta=csr_array((0, 0)))
-
-        return da.concatenate([chunk(p, rows) for p, rows in enumerate(np.diff(self.snapshot.bounds).tolist()) if rows])
+        count = len(self.snapshot.partitions)
+        groups = [
+            range(count)[start : start - (-count // MOST_CHUNKS)] for start in range(0, count, -(-count // MOST_CHUNKS))
+        ]
+        bounds = sorted({*self.snapshot.bounds[[group.start for group in groups]].tolist(), self.nodes})
+        pieces = [dask.delayed(partial(_split, group, self, bounds), pure=False)() for group in groups]
+        chunks = [
+            da.from_delayed(
+                dask.delayed(_merge)(*(each[j] for each in pieces)),
+                (rows, self.nodes),
+                np.float64,
+                meta=csr_array((0, 0)),
+            )
+            for j, rows in enumerate(np.diff(bounds).tolist())
+        ]
+        return da.concatenate(chunks)
 
     def to_scipy(self) -> Any:
         """Return W as one `scipy.sparse.csr_array`."""
-        from scipy.sparse import vstack
-
-        return vstack([_chunk(p, self.snapshot) for p in range(len(self.snapshot.partitions))], format="csr")
+        return _entries(range(len(self.snapshot.partitions)), self.snapshot).tocsr()

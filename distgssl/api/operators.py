@@ -34,7 +34,7 @@ from distgssl.runtime.work import Launch, open_rank
 def _operator(run: Run, graph: Graph, build: Callable[[Rank], Callable[[Vector, Vector], Any]]) -> LinearOperator:
     """Keep a rank of its own open for as long as the operator lives."""
     engine = Engine(run.engine.settings)
-    plan = make_plan(graph.snapshot.generation, engine.hosts(), Needs(8, hot=24, per_entry=8))
+    plan = make_plan(graph.snapshot.generation, engine.hosts(), Needs(8, hot=24, per_link=8))
     stack, launch = contextlib.ExitStack(), Launch(graph.snapshot, plan, CheckpointFolder(engine.scratch, ""))
     rank = stack.enter_context(open_rank(launch, Comm(), engine.scratch, Monitor()))
     product, lock = build(rank), threading.Lock()

@@ -31,10 +31,11 @@ from distgssl.formats.output import output_kind
 from distgssl.formats.source import NodeRange, Piece, Source
 from distgssl.kernels.jit import deferring_interrupts
 from distgssl.runtime.client import using
-from distgssl.runtime.engine import Engine
+from distgssl.runtime.engine import Engine, EngineTasks
 from distgssl.runtime.settings import ClusterOptions, Settings
 from distgssl.store import generations
 from distgssl.store.ingest import build_generation
+from distgssl.store.journal import journaled
 from distgssl.store.manifest import Generation
 from distgssl.store.prune import prune
 from distgssl.store.snapshot import Snapshot
@@ -42,6 +43,8 @@ from distgssl.store.spill import in_memory
 
 _READING = list(ReadOptions.declared())
 CLUSTER = list(ClusterOptions.declared())
+RESUMABLE_BYTES = 1 << 30
+"""Less input than this takes only seconds to read again."""
 PLOTS = (".png", ".svg", ".pdf")
 
 
@@ -146,8 +149,7 @@ class Run:
                 source = open_source(work.location / "input")
                 engine.check_visible(draft.root / "zarr.json", *source.files[:1])
                 tasks = engine.tasks()
-                with in_memory(work.location, tasks.cache_limit // 4 if engine.in_process else 0):
-                    generation, decomposed = build_generation(source, self.reading, draft, work.location, tasks)
+                generation, decomposed = self._build(source, draft, work.location, tasks, None if home else location)
                 generation.journal = _last_journal(location) if journal is None else journal
                 generation = generations.commit(draft, generation, "ingest")
             failure.pop_all()
@@ -170,6 +172,20 @@ class Run:
                 f"{composed[twins[0]]!a} and {decomposed[twins[0]]!a}; normalise the input if they are one"
             )
         return Graph(snapshot, home, originals=source.originals, order=source.order)
+
+    def _build(
+        self, source: Source, draft: generations.Draft, folder: Location, tasks: EngineTasks, store: Location | None
+    ) -> tuple[Generation, list[str]]:
+        """Pass a small graph between the stages in memory, and record the progress of large files into a `store`."""
+        stamps = [file.stamp() for file in source.files] if store else []
+        if store is None or None in stamps or sum(stamp[1] for stamp in stamps if stamp) < RESUMABLE_BYTES:
+            with in_memory(folder, tasks.cache_limit // 4 if self.engine.in_process else 0):
+                return build_generation(source, self.reading, draft, folder, tasks, tasks)
+        job = [__version__, repr(self.reading), stamps]
+        with journaled(tasks, self.engine.work_root(store), store, job) as staging:
+            built = build_generation(source, self.reading, draft, staging.folder, tasks, staging)
+        self.summary += [f"resumed an interrupted ingest, at {staging.reused[-1]}"] if staging.reused else []
+        return built
 
     def store(self, store: Graph | PathLike) -> Location:
         """Return where a graph or a named store is."""

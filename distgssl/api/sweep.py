@@ -23,7 +23,7 @@ from distgssl.methods.seeds import Seeds
 from distgssl.runtime.needs import Needs
 from distgssl.runtime.work import Work
 
-FORM_NEEDS = Needs(8, hot=40, cold=24, per_node=64, per_entry=8, traffic=8)
+FORM_NEEDS = Needs(8, hot=40, cold=24, per_node=64, per_link=8, traffic=8)
 
 
 @public
@@ -58,7 +58,7 @@ def sweep(run: Run, graph: Any, seeds: Any) -> Result:
     if method.mu == "auto" and len(classes) < 2:
         raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
     probes = 0 if method.gamma in (1, 2) else programs.PROBES
-    needs = replace(needs, per_node=needs.per_node + len(classes) + 32 + 4 * probes)
+    needs = replace(needs, per_node=needs.per_node + len(classes) + 32 + 4 * probes, gathered=0 if probes else 16)
 
     def describe(report: Report) -> Report:
         run.summary.append(f"gamma {report['gamma']:g}, mu {report['mu']:g}")

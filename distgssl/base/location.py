@@ -146,6 +146,15 @@ class Location:
         kind, size = self._status() or ("file", 0)
         return size if kind == "file" else sum(self.files().values())
 
+    def stamp(self) -> tuple[str, int, str] | None:
+        """Return a file's name, its size and what changes whenever it does, or None for a stream."""
+        if self.is_stream:
+            return None
+        if self.is_local:
+            status = os.stat(self.path)
+            return str(self), status.st_size, f"{status.st_ino} {status.st_mtime_ns} {status.st_ctime_ns}"
+        return str(self), self.size(), self.request(lambda fs, path: fs.ukey(path))
+
     def children(self) -> list[str]:
         """Return the sorted names in this folder, or none if it is absent."""
         try:

@@ -13,7 +13,7 @@ from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.formats.ids import Originals
 
-MAX_NODES = (1 << 40) - 2
+MAX_NODES = (1 << 39) - 2
 SAMPLES = 5
 
 

@@ -6,44 +6,91 @@ import numpy as np
 
 from distgssl.base.types import Array
 from distgssl.kernels import search
-from distgssl.linalg.vectors import Vector, isin
-from distgssl.runtime.matrix import Matrix, gather
+from distgssl.linalg.vectors import Vector, isin, lazily
+from distgssl.runtime.far import NO_TURN, Far, Turns
+from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.rank import Rank
 
 LINK_BYTES = 64
-"""Memory for one link, with its share of the nodes, while the last part of a search is gathered."""
+"""Memory for one end of a link, with its share of the nodes, while the last part of a search is gathered."""
 FIRST_HOPS, MOST_PASSES = 8, 500
 """After so many hops, a frontier that would need more passes than this at its present pace is followed on disk."""
 STEPS_PER_MAPPING = 1 << 10
 """A step on disk can make several pages resident, so the files are mapped anew after this many."""
 
 
-def _sides(rank: Rank) -> list[Any]:
-    return [Matrix(rank, side).blocks for side in ("out", "in")[: 1 + rank.graph.directed]]
+def _spread_out(rank: Rank, x: Vector) -> Far:
+    """Put some integers at the slots, halo included, with sums of zero."""
+    far, halo = Far(rank, 1, np.int64, False), rank.halo
+
+    def load(i: int, x: Array) -> None:
+        far.x[halo.first[i] : halo.first[i + 1]] = x.take(halo.rows[i], axis=0)
+
+    rank.each(load, rank.index, x)
+    halo.fetch(rank.comm, far.x)
+    far.y[:] = 0
+    return far
+
+
+def _take_in(rank: Rank, far: Far, combine: Any, x: Vector) -> None:
+    """Combine the sums at the slots, those of other ranks included, into x."""
+    halo = rank.halo
+
+    def take(i: int, x: Array) -> None:
+        x[halo.rows[i]] = combine(x.take(halo.rows[i], axis=0), far.y[halo.first[i] : halo.first[i + 1]])
+
+    halo.give_back(rank.comm, far.y, combine)
+    rank.each(take, rank.index, x)
+
+
+def _find_components(rank: Rank) -> Vector:
+    """Join what this rank's own links join, in a forest of the halo below, its own nodes and the halo above."""
+    halo, kind = rank.halo, np.uint32 if rank.nodes <= 1 << 32 else np.int64
+    below, size = halo.first[0], rank.allotment.nodes + halo.size
+    parent, columns = np.split(rank.shared(size + halo.slots, kind, 16 * halo.slots), [size])
+    own = lazily(lambda numbers: (numbers + (below - rank.bounds[0])).astype(kind), rank.numbers)
+    parent[:below] = columns[:below] = np.arange(below)
+    parent[below + rank.allotment.nodes :] = columns[halo.first[-1] :] = np.arange(below + rank.allotment.nodes, size)
+
+    def begin(i: int, own: Array) -> None:
+        parent[own[:, 0]], columns[halo.first[i] : halo.first[i + 1]] = own[:, 0], own[halo.rows[i], 0]
+
+    def unite(links: Any, own: Array) -> None:
+        search.unite(links.inner.keys, own[:, 0], own[:, 0], parent)
+        search.unite(links.outer.keys, own[:, 0], columns, parent)
+
+    def roots_of(places: Array) -> Array:
+        search.roots(parent, places.ravel(), out := np.empty(len(places), np.int64))
+        return out
+
+    rank.monitor.update("finding components")
+    rank.each(begin, rank.index, own)
+    rank.each(unite, rank.links, own)
+    roots = rank.map(roots_of, own)
+    if rank.comm.size == 1:
+        return roots
+    # Least labels cross between ranks until none falls.
+    labels, least, far_roots, before = rank.store(rank.numbers), np.full(size, rank.nodes), roots_of(columns), np.inf
+    while (total := rank.sum(np.sum, labels)) < before:
+        far, before = _spread_out(rank, labels), total
+        np.minimum.at(least, far_roots, far.x[:, 0])
+        for i in range(rank.count):
+            np.minimum.at(least, roots[i][:, 0], labels[i][:, 0])
+        far.y[:, 0] = least[far_roots]
+        rank.each(lambda roots, labels: least.take(roots, out=labels), roots, labels)
+        _take_in(rank, far, np.minimum, labels)
+    return labels
 
 
 def components(rank: Rank) -> Vector:
     """Return the least node of each node's component, ignoring direction."""
+    return rank.keep_vector("components", lambda: _find_components(rank))
 
-    def make() -> Vector:
-        sides = _sides(rank)[: 1 if rank.comm.size == 1 else 2]
-        labels, parent = rank.gathered(1, np.int64), rank.gathered(1, np.int64, slot=1).rows.ravel()
-        for start in range(0, len(parent), 1 << 20):
-            parent[start : start + (1 << 20)] = np.arange(start, min(len(parent), start + (1 << 20)))
-        for blocks in sides:
-            for i in range(rank.count):
-                rank.monitor.update("finding components", i / rank.count)
-                search.unite(*blocks[i][:2], rank.first[i], parent)
-        rank.each(np.copyto, labels, rank.numbers)
-        # Each rank has joined what its own links join. Least labels then cross between ranks until none falls.
-        while True:
-            labels.exchange()
-            before = rank.sum(np.sum, labels)
-            search.least_in_tree(parent, labels.rows.ravel())
-            if rank.comm.size == 1 or rank.sum(np.sum, labels) == before:
-                return labels
 
-    return rank.keep_vector("components", make)
+def most_labelled(rank: Rank, nodes: Array) -> int:
+    """Return the component that holds the most of some nodes."""
+    homes, counts = np.unique(rank.rows(components(rank), nodes), return_counts=True)
+    return int(homes[counts.argmax()])
 
 
 def large_components(rank: Rank, least: int) -> Array:
@@ -92,76 +139,68 @@ def fill_from_nearest(rank: Rank, keys: Vector) -> None:
     The frontier advances by one pass for each hop while that pays. Then one breadth-first search ends it, in memory
     or on disk, so a long chain costs time in proportion to its length.
     """
-    sides = _sides(rank)
-    room = min(rank.comm.gather(rank.spare())) // LINK_BYTES
+    out, into = Matrix(rank, "out").row_counts(), Matrix(rank, "in").row_counts()
+    degree, room = out + into if rank.graph.directed else out, min(rank.comm.gather(rank.spare())) // LINK_BYTES
 
-    def open_links(keys: Array, *blocks: Any) -> int:
-        unset = np.flatnonzero(keys == 0)
-        return sum(int((block[0][unset + 1] - block[0][unset]).sum()) for block in blocks)
+    def open_ends() -> int:
+        return int(rank.sum(lambda keys, degree: degree[keys == 0].sum(), keys, degree))
 
-    left, gains = rank.sum(open_links, keys, *sides), [np.inf]
+    left, gains = open_ends(), [np.inf]
     while left:
         rank.monitor.update("labelling distant nodes", 0, f"{left:,} links to go")
-        keyed = gather(rank, keys, np.int64).rows.ravel()
         crawling = len(gains) > FIRST_HOPS and gains[-1] < min(left / MOST_PASSES, 2 * gains[-FIRST_HOPS])
         if crawling or (left <= room and gains[-1] < left / 4):
-            return _finish(rank, keys, keyed, sides, left, left <= room)
-
-        def advance(first: int, keys: Array, *blocks: Any, keyed: Array = keyed) -> int:
-            for block in blocks:
-                search.greatest_neighbour(block[0], block[1], keyed, first, keys.ravel())
-            return open_links(keys, *blocks)
-
-        gains.append(left - (left := rank.sum(advance, rank.first, keys, *sides)))
+            return _finish(rank, keys, degree, left, left <= room)
+        _advance(rank, keys)
+        gains.append(left - (left := open_ends()))
         if not gains[-1]:
             return
 
 
-def _finish(rank: Rank, keys: Vector, keyed: Array, sides: list[Any], links: int, in_memory: bool) -> None:
+def _advance(rank: Rank, keys: Vector) -> None:
+    """Take one hop."""
+    far, turns, offered = _spread_out(rank, keys), Turns(rank), rank.vector(1, np.int64)
+
+    def offer(i: int, links: Any, x: Array, y: Array) -> None:
+        x, y = x.ravel(), y.ravel()
+        turns.take(i, search.offer_greatest, links.outer.keys, x, y, far.x.ravel(), far.y.ravel())
+        search.offer_greatest(links.inner.keys, x, y, x, y, *NO_TURN)
+
+    rank.each(offer, rank.index, rank.links, keys, offered)
+    _take_in(rank, far, np.maximum, offered)
+    rank.each(lambda keys, offered: np.copyto(keys, offered, where=keys == 0), keys, offered)
+
+
+def _finish(rank: Rank, keys: Vector, degree: Vector, ends: int, in_memory: bool) -> None:
     """Take one hop, then search the graph of the nodes that were unset, which every rank gathers."""
+    unset, parts = rank.store((keys == 0) & (degree > 0)), rank.shard.parts
+    firsts = np.cumsum([0, *rank.collect(np.count_nonzero, unset)]).tolist()
+    numbers = rank.map(
+        lambda i, unset: np.where(unset, unset.cumsum(axis=0) + (firsts[parts[i]] - 1), -1), rank.index, unset
+    )
+    _advance(rank, keys)
+    far = _spread_out(rank, numbers)
 
-    def unset_rows(first: int, span: range, *blocks: Any) -> Array:
-        linked = np.any([block[0][1:] > block[0][:-1] for block in blocks], axis=0)
-        return np.flatnonzero((keyed[first : first + len(span)] == 0) & linked)
+    def extract(i: int) -> tuple[Array, Array]:
+        (outer, inner, _), own = rank.links[i], numbers[i].ravel()
+        pairs = np.empty((min(len(outer.keys) + len(inner.keys), int(degree[i][unset[i]].sum())), 2), np.int64)
+        count = search.pick_links(outer.keys, own, far.x.ravel(), pairs)
+        return keys[i][unset[i]], pairs[: count + search.pick_links(inner.keys, own, own, pairs[count:])]
 
-    # The unset nodes are numbered in order, and each learns its neighbours' numbers from a gathered vector.
-    counts = rank.collect(lambda *pieces: len(unset_rows(*pieces)), rank.first, rank.span, *sides)
-    firsts, numbers = np.cumsum([0, *counts]).tolist(), rank.gathered(1, np.int64, slot=1)
-
-    def number(i: int, out: Array, *pieces: Any) -> None:
-        p = rank.shard.parts[i]
-        out[unset_rows(*pieces), 0] = np.arange(firsts[p], firsts[p + 1])
-
-    rank.each(number, rank.index, numbers, rank.first, rank.span, *sides)
-    numbers.exchange()
-
-    def extract(i: int) -> tuple[Array, Array, Array]:
-        blocks, own = [side[i] for side in sides], keys[i].ravel()
-        rows, pairs = unset_rows(rank.first[i], rank.span[i], *blocks), []
-        for starts, index, _ in blocks:
-            search.greatest_neighbour(starts, index, keyed, rank.first[i], own)
-            begins, lengths = starts[rows].astype(np.int64), (starts[rows + 1] - starts[rows]).astype(np.int64)
-            columns = index[np.repeat(begins - np.cumsum(lengths) + lengths, lengths) + np.arange(lengths.sum())]
-            both = keyed[columns] == 0
-            pairs.append([np.repeat(np.arange(len(rows)), lengths)[both], numbers.rows[columns[both], 0]])
-        sources, targets = np.concatenate(pairs, axis=1)
-        return own[rows], np.bincount(sources, minlength=len(rows)), targets[np.argsort(sources, kind="stable")]
-
-    index, filled = rank.temporary(links, in_memory), 0
-    starts, found, level, queue = (rank.temporary(firsts[-1] + 1, in_memory) for _ in range(4))
-    for p in (p for p, count in enumerate(counts) if count):
-        own = extract(p - rank.shard.parts.start) if p in rank.shard.parts else None
-        hop, degrees, targets = next(each for each in rank.comm.gather(own) if each)
+    chains, filled = rank.temporary(2 * ends + 2, in_memory), 0
+    heads, found, level, queue = (rank.temporary(firsts[-1] + 1, in_memory) for _ in range(4))
+    steps = 1 << 24 if in_memory else STEPS_PER_MAPPING
+    for p in (p for p in reversed(range(len(firsts) - 1)) if firsts[p] < firsts[p + 1]):
+        hop, pairs = next(each for each in rank.comm.gather(extract(p - parts.start) if p in parts else None) if each)
         found[0][firsts[p] : firsts[p + 1]] = hop
-        starts[0][firsts[p] + 1 : firsts[p + 1] + 1] = filled + np.cumsum(degrees)
-        index[0][filled : filled + len(targets)] = targets
-        filled += len(targets)
-    cursor, steps = np.zeros(4, np.int64), 1 << 24 if in_memory else STEPS_PER_MAPPING
-    while search.spread(starts[0], index[0], found[0][:-1], level[0], queue[0], cursor, steps):
+        for start in range(0, len(pairs), steps):
+            search.chain(pairs[start : start + steps], filled + 4 * start, heads[0], chains[0])
+        filled += 4 * len(pairs)
+    cursor = np.zeros(3, np.int64)
+    while search.spread(heads[0], chains[0], found[0][:-1], level[0], queue[0], cursor, steps):
         rank.monitor.check()
 
-    def write(i: int, keys: Array, *pieces: Any) -> None:
-        p = rank.shard.parts[i]
-        keys[unset_rows(*pieces), 0] = found[0][firsts[p] : firsts[p + 1]]
+    def write(i: int, keys: Array, unset: Array) -> None:
+        keys[unset] = found[0][firsts[parts[i]] : firsts[parts[i] + 1]]
 
-    rank.each(write, rank.index, keys, rank.first, rank.span, *sides)
+    rank.each(write, rank.index, keys, unset)

@@ -34,3 +34,18 @@ def keep_best(
                 noise = max(noise, np.float32(abs(residual[u, start + j]) * weights[j]))
         leaders[u, BEST], leaders[u, SECOND], leaders[u, TOTAL], leaders[u, NOISE] = best, second, total, noise
         label[u] = winner
+
+
+@kernel
+def count_doubtful(leaders: Array, factors: Array, allowed: float, counts: Array) -> None:
+    """Count, for each increasing factor, the nodes whose residual is not below that times their lead.
+
+    The second row counts those where it is not below that times an `allowed` share of their scores.
+    """
+    for u in range(len(leaders)):
+        noise = leaders[u, NOISE]
+        for row, room in enumerate((np.float64(leaders[u, BEST] - leaders[u, SECOND]), allowed * leaders[u, TOTAL])):
+            for j in range(len(factors)):
+                if noise == 0 or noise < factors[j] * room:
+                    break
+                counts[row, j] += 1

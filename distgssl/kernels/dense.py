@@ -85,6 +85,22 @@ def descend(r: Array, q: Array, step: Array) -> Array:
 
 
 @kernel
+def _subtract_from(a: Array, q: Array, p: Array, out: Array, w: Width) -> None:
+    total = zeros(out, w)
+    for u in range(len(q)):
+        value = load(a, u, w) - load(q, u, w)
+        store(q, u, value)
+        total = fma(load(p, u, w), double(value), total)
+    store(out, 0, total)
+
+
+def subtract_from(a: Array, q: Array, p: Array) -> Array:
+    """Do ``q = a − q``, and return ``p · q``."""
+    _subtract_from(a, q, p, out := np.empty((1, q.shape[1])), width(q))
+    return out[0]
+
+
+@kernel
 def _advance(x: Array, p: Array, z: Array, factors: Array, w: Width) -> None:
     step, keep = zeros(x, w) + load(factors, 0, w), zeros(x, w) + load(factors, 1, w)
     for u in range(len(x)):
@@ -130,15 +146,36 @@ def add_combination(history: Array, weights: Array, out: Array) -> None:
 
 
 @kernel
-def _pick_rows(rows: Array, chosen: Array, out: Array, w: Width) -> None:
-    for i in range(len(chosen)):
-        store(out, i, load(rows, chosen[i], w))
+def combine(y: Array, unit: Array, x: Array, other: Array, source: Array, factors: Array, out: Array, w: Width) -> None:
+    """Write ``a unit y + b x + c other + d source`` for ``factors = (a, b, c, d)``. An empty `unit` is all ones."""
+    a, b, c, d = factors[0], factors[1], factors[2], factors[3]
+    for u in range(len(out)):
+        total = fma(a * unit[u] if len(unit) else a, load(y, u, w), b * load(x, u, w))
+        if c != 0:
+            total = fma(c, load(other, u, w), total)
+        if d != 0:
+            total = fma(d, load(source, u, w), total)
+        store(out, u, total)
 
 
-def pick_rows(rows: Array, chosen: Array, out: Array) -> None:
-    """Write ``rows[chosen]`` to `out`, for any type of four or eight bytes."""
-    bits = f"f{rows.itemsize}"
-    _pick_rows(rows.view(bits), chosen, out.view(bits), width(rows))
+@kernel
+def _move_rows(whole: Array, rows: Array, part: Array, inward: bool, w: Width) -> None:
+    for j in range(len(rows)):
+        if inward:
+            store(whole, rows[j], load(part, j, w))
+        else:
+            store(part, j, load(whole, rows[j], w))
+
+
+def take_rows(whole: Array, rows: Array) -> Array:
+    """Return ``whole[rows]``."""
+    _move_rows(whole, rows, part := np.empty((len(rows), whole.shape[1]), whole.dtype), False, width(whole))
+    return part
+
+
+def put_rows(whole: Array, rows: Array, part: Array) -> None:
+    """Do ``whole[rows] = part``."""
+    _move_rows(whole, rows, part, True, width(whole))
 
 
 @kernel

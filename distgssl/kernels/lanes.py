@@ -13,9 +13,8 @@ from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 from numpy.typing import NDArray
 
+from distgssl.kernels.bits import BYTES, I32, LINE, declared, emit_prefetch
 from distgssl.kernels.jit import STEP_OPTIONS
-
-I32, BYTES = ir.IntType(32), ir.IntType(8).as_pointer()
 
 
 def width(rows: NDArray[Any]) -> tuple[int, ...]:
@@ -35,10 +34,6 @@ class Lanes(types.Type):
 class _Model(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
-
-
-def _declared(module: Any, kind: Any, name: str) -> Any:
-    return module.globals.get(name) or ir.Function(module, kind, name)
 
 
 def _row(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
@@ -87,9 +82,8 @@ def prefetch(_: Any, rows: Any, index: Any, size: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         address = builder.bitcast(_row(context, builder, signature, args, size.count), BYTES)
-        kind = ir.FunctionType(ir.VoidType(), [BYTES, I32, I32, I32])
-        function = _declared(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, I32(0), I32(3), I32(1)])
+        for offset in range(0, size.count * rows.dtype.bitwidth // 8, LINE):
+            emit_prefetch(builder, builder.gep(address, [I32(offset)]))
 
     return types.void(rows, index, size), emit
 
@@ -116,7 +110,7 @@ def fma(_: Any, a: Any, x: Any, y: Any) -> Any:
         values = [_as(context, builder, value, kind, y) for value, kind in zip(args, signature.args)]
         kind = ir.FunctionType(values[0].type, [values[0].type] * 3)
         name = f"llvm.fmuladd.v{y.count}f{y.dtype.bitwidth}"
-        return builder.call(_declared(builder.module, kind, name), values)
+        return builder.call(declared(builder.module, kind, name), values)
 
     return y(a, x, y), emit
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from distgssl.base.types import Array
-from distgssl.kernels.bits import ones, trailing_zeros
+from distgssl.kernels.bits import mark, ones, trailing_zeros
 from distgssl.kernels.jit import kernel
 
 U = np.uint64
@@ -12,7 +12,7 @@ U = np.uint64
 @kernel
 def _mark(values: Array, bitmap: Array) -> None:
     for value in values:
-        bitmap[U(value) >> U(6)] |= U(1) << (U(value) & U(63))
+        mark(bitmap, value)
 
 
 @kernel
@@ -47,7 +47,7 @@ class Subset:
         self._before: Array | None = None
 
     def add(self, values: Array) -> None:
-        """Put values in the set. One thread at a time may."""
+        """Put values in the set."""
         _mark(values, self.bitmap)
         self._before = None
 
@@ -73,3 +73,13 @@ class Subset:
         slot = int(np.searchsorted(self.before, start, "right")) - 1
         _members(self.bitmap, slot, start - int(self.before[slot]), out)
         return out
+
+    def below(self, values: Array) -> Array:
+        """Return how many members lie below each value."""
+        self.rank(values, out := np.empty_like(values))
+        return out
+
+    def flags(self, start: int, stop: int) -> Array:
+        """Say which integers of a range are members."""
+        bits = np.unpackbits(self.bitmap[start // 64 : stop // 64 + 1].view(np.uint8), bitorder="little")
+        return bits[start % 64 :][: stop - start].view(bool)

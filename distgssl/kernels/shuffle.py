@@ -1,49 +1,64 @@
-"""Edges as sortable 64-bit keys: the row within its partition above, the column below."""
+"""Edges on their way to their partitions: counted, made into tight keys, sorted and merged."""
 
 import numpy as np
 
 from distgssl.base.types import Array
-from distgssl.kernels.jit import kernel
+from distgssl.kernels.bits import stream
+from distgssl.kernels.jit import inlined, kernel
+from distgssl.kernels.links import column_of, is_row, row_of, widened
 
 U = np.uint64
-COLUMN_BITS = 40
-DECLARED = (1 << COLUMN_BITS) - 1
-"""The column of a key that is no edge, and only says that its row is a node."""
+MOST_COUNT = 2**16 - 1
+AHEAD = 32
+_is_row = inlined(is_row)
 
 
 @kernel
-def count_bins(nodes: Array, shift: int, counts: Array) -> None:
-    """Add to a histogram whose bins hold ``2**shift`` nodes."""
-    for node in nodes:
-        counts[U(node >> shift)] += 1
+def count_ends(nodes: Array, shift: int, each: int, counts: Array) -> None:
+    """Add `each` to a histogram whose cells hold ``2**shift`` nodes, and count up to `MOST_COUNT`."""
+    for e in range(len(nodes)):
+        stream(counts, nodes[min(e + AHEAD, len(nodes) - 1)] >> shift)
+        counts[U(nodes[e] >> shift)] = min(counts[U(nodes[e] >> shift)] + each, MOST_COUNT)
 
 
 @kernel
-def scatter(
-    rows: Array,
-    columns: Array,
-    weights: Array | None,
-    shift: int,
+def make_keys(
+    sources: Array,
+    targets: Array,
+    directed: bool,
+    levels: Array,
     partition_of_bin: Array,
     bounds: Array,
-    cursors: Array,
+    shifts: tuple[int, int, int],
+    partitions: Array,
     keys: Array,
-    values: Array,
 ) -> None:
-    """Append each edge's key to its row's partition, at ``cursors[partition]``."""
-    for e in range(len(rows)):
-        partition = U(partition_of_bin[U(rows[e] >> shift)])
-        at = U(cursors[partition])
-        cursors[partition] += 1
-        keys[at] = U(rows[e] - bounds[partition]) << U(COLUMN_BITS) | U(columns[e])
-        if weights is not None:
-            values[at] = weights[e]
+    """Write each edge's partition and tight key. `shifts` are those of the levels' cells, the bins and the column."""
+    cell, bin_, column = shifts
+    for e in range(len(sources)):
+        soon = min(e + AHEAD, len(sources) - 1)
+        stream(levels, sources[soon] >> cell)
+        stream(levels, targets[soon] >> cell)
+        s, t = sources[e], targets[e]
+        p, q = partition_of_bin[U(s >> bin_)], partition_of_bin[U(t >> bin_)]
+        inward = np.int64(not _is_row(s, t, levels[U(s >> cell)], levels[U(t >> cell)], p == q))
+        u, v, partitions[e] = s + inward * (t - s), t + inward * (s - t), q if inward else p
+        keys[e] = U(v) << U(column) | U(2 * (u - bounds[partitions[e]]) + inward * directed)
 
 
 @kernel
-def _radix_pass(
-    keys: Array, weights: Array | None, shift: int, counts: Array, new_keys: Array, new_weights: Array
-) -> None:
+def scatter(partitions: Array, keys: Array, cursors: Array, low: Array, high: Array, places: Array) -> None:
+    """Append each key, in halves, to its partition at ``cursors[partition]``. Also writes `places`, unless empty."""
+    for e in range(len(keys)):
+        at = U(cursors[partitions[e]])
+        cursors[partitions[e]] += 1
+        low[at], high[at] = keys[e], keys[e] >> U(32)
+        if len(places):
+            places[e] = at
+
+
+@kernel
+def _radix_pass(keys: Array, weights: Array, shift: int, counts: Array, new_keys: Array, new_weights: Array) -> None:
     """Sort stably by the digit at `shift`, which has ``len(counts)`` values, a power of two."""
     mask, at = U(len(counts) - 1), 0
     for key in keys:
@@ -52,27 +67,8 @@ def _radix_pass(
         counts[digit], at = at, at + counts[digit]
     for e in range(len(keys)):
         digit = keys[e] >> U(shift) & mask
-        new_keys[U(counts[digit])] = keys[e]
-        if weights is not None:
-            new_weights[U(counts[digit])] = weights[e]
+        new_keys[U(counts[digit])], new_weights[U(counts[digit])] = keys[e], weights[e]
         counts[digit] += 1
-
-
-@kernel
-def _sort_nearly_sorted(keys: Array, weights: Array | None, moves: int) -> bool:
-    """Sort by insertion, unless that takes more than `moves` moves for each key passed. Says whether it did."""
-    spent = 0
-    for e in range(1, len(keys)):
-        at = U(e)
-        while at > 0 and keys[at - U(1)] > keys[at]:
-            keys[at - U(1)], keys[at] = keys[at], keys[at - U(1)]
-            if weights is not None:
-                weights[at - U(1)], weights[at] = weights[at], weights[at - U(1)]
-            at -= U(1)
-            spent += 1
-        if spent > moves * e + 4096:
-            return False
-    return True
 
 
 def shrink(array: Array, length: int) -> Array:
@@ -81,33 +77,22 @@ def shrink(array: Array, length: int) -> Array:
     return array
 
 
-def sort_by_bits(keys: Array, weights: Array | None, *fields: tuple[int, int, int]) -> tuple[Array, Array | None]:
-    """Sort stably, using up the arrays, by fields of (lowest bit, bits, bits in a pass), least significant first."""
-    spare = np.empty_like(keys), np.empty(0) if weights is None else np.empty_like(weights)
-    for low, bits, most in fields:
-        size = -(-bits // -(-bits // most)) if bits else 1
-        for shift in range(low, low + bits, size):
-            _radix_pass(keys, weights, shift, np.zeros(1 << min(size, low + bits - shift), np.int64), *spare)
-            if weights is None:
-                keys, spare = spare[0], (keys, spare[1])
-            else:
-                (keys, weights), spare = spare, (keys, weights)
+def sort_keys(keys: Array, weights: Array | None) -> tuple[Array, Array | None]:
+    """Sort keys, using up both arrays. Repeats are sorted by weight, so that no order of input changes a sum."""
+    if weights is None:
+        keys.sort()
+        return keys, None
+    bits, spare = max(1, int(keys.max(initial=0)).bit_length()), (np.empty_like(keys), np.empty_like(weights))
+    digit = -(-bits // -(-bits // 11))
+    for shift in range(0, bits, digit):
+        _radix_pass(keys, weights, shift, np.zeros(1 << digit, np.int64), *spare)
+        (keys, weights), spare = spare, (keys, weights)
+    _sort_repeats(keys, weights)
     return keys, weights
 
 
-def radix_sort(keys: Array, weights: Array | None, rows: int, columns: int) -> tuple[Array, Array | None]:
-    """Sort keys and their weights, using up both. Files in the order of their sources need only the rows sorted."""
-    by_row = (COLUMN_BITS, (rows - 1).bit_length(), 64 - COLUMN_BITS)
-    if _sort_nearly_sorted(keys, weights, 1):
-        return keys, weights
-    keys, weights = sort_by_bits(keys, weights, by_row)
-    if _sort_nearly_sorted(keys, weights, 1):
-        return keys, weights
-    return sort_by_bits(keys, weights, (0, columns.bit_length(), 11), by_row)  # enough bits to tell DECLARED apart
-
-
 @kernel
-def sort_repeats(keys: Array, weights: Array) -> None:
+def _sort_repeats(keys: Array, weights: Array) -> None:
     """Sort the weights within each run of equal keys, by Shell's method, since most runs are short."""
     start = 0
     for stop in range(1, len(keys) + 1):
@@ -129,71 +114,24 @@ MERGES = "sum", "greatest", "distinct"
 
 @kernel
 def compress(
-    keys: Array,
-    weights: Array | None,
-    merge: int,
-    first: int,
-    degree: Array,
-    declared: Array,
-    index: Array,
-    sums: Array,
-) -> tuple[int, int, int]:
-    """Turn sorted keys into sparse rows, with one of `MERGES` for repeats. Counts edges, repeats and loops."""
-    edges = repeats = loops = 0
-    last = ~U(0)
+    keys: Array, weights: Array | None, merge: int, shift: int, nodes: int, declared: Array
+) -> tuple[int, int]:
+    """Turn sorted tight keys into distinct links, in place, with one of `MERGES` for repeats. Counts both.
+
+    A key whose column is `nodes` is no edge, and only declares its row.
+    """
+    count = repeats = 0
+    last, previous = ~U(0), 0.0
     for e in range(len(keys)):
-        key = keys[e]
-        row, column = key >> U(COLUMN_BITS), key & U(DECLARED)
-        if column == U(DECLARED):
-            declared[row] = 1
-        elif key == last:
-            repeats += 1
-            if weights is not None:
-                more = weights[e] if merge == 0 else np.float64(weights[e] != weights[e - 1])
-                sums[edges - 1] = max(sums[edges - 1], weights[e]) if merge == 1 else sums[edges - 1] + more
-        else:
-            index[U(edges)] = column
-            if weights is not None:
-                sums[edges] = 1.0 if merge == 2 else weights[e]
-            degree[row] += 1
-            loops += column == row + U(first)
-            edges += 1
-        last = key
-    return edges, repeats, loops
-
-
-@kernel
-def patch_rows(
-    degree: Array,
-    index: Array,
-    weights: Array | None,
-    keys: Array,
-    changes: Array,
-    new_index: Array,
-    new_weights: Array,
-) -> int:
-    """Apply sorted changes to sparse rows: set a weight, or drop the edge at zero. Updates `degree`."""
-    read = write = change = 0
-    for row in range(len(degree)):
-        end, begin = read + np.int64(degree[row]), write
-        while True:
-            pending = change < len(keys) and keys[change] >> U(COLUMN_BITS) == U(row)
-            column = keys[change] & U(DECLARED) if pending else U(DECLARED)
-            while read < end and U(index[U(read)]) < column:
-                new_index[U(write)] = index[U(read)]
-                if weights is not None:
-                    new_weights[U(write)] = weights[U(read)]
-                read += 1
-                write += 1
-            if not pending:
-                break
-            if read < end and U(index[read]) == column:
-                read += 1
-            if changes[change] > 0:
-                new_index[write] = column
-                if weights is not None:
-                    new_weights[write] = changes[change]
-                write += 1
-            change += 1
-        degree[row] = write - begin
-    return write
+        key = widened(keys[e], shift)
+        if column_of(key) == U(nodes):
+            declared[row_of(key)] = 1
+            continue
+        fresh = key != last
+        keys[U(count - 1 + fresh)], last = key, key
+        count, repeats = count + fresh, repeats + 1 - fresh
+        if weights is not None:
+            weight, merged = weights[e], 0.0 if fresh else weights[count - 1]
+            more = weight if merge == 0 else np.float64(fresh or weight != previous)
+            weights[count - 1], previous = max(merged, weight) if merge == 1 else merged + more, weight
+    return count, repeats

@@ -1,94 +1,118 @@
-"""Gauss–Seidel sweeps inside one partition, over a copy of its rows that is laid out for them.
-
-The copy leaves out the rows that pass nothing on, and sorts the rest by length within windows, so that the
-processor can predict where each ends. An entry whose row has already been swept points into a second vector,
-of new values. Other partitions' entries never do, so partitions can be swept in any order.
-"""
-
-from typing import Any
+"""Gauss–Seidel sweeps over one partition, with its inner links grouped by their targets."""
 
 import numpy as np
 
 from distgssl.base.types import Array
+from distgssl.kernels.bits import stream
 from distgssl.kernels.jit import kernel
-from distgssl.kernels.lanes import prefetch
-from distgssl.kernels.sparse import AHEAD, RUN
+from distgssl.kernels.links import BELOW_COLUMN, column_of, row_of
+from distgssl.kernels.products import BATCH, take_turn
 
 U = np.uint64
-WINDOW, LONGEST = 2048, 127
+ABSENT = 2**32 - 1
+"""The place of a node that is not swept."""
+LONG = 2048
+"""A longer row is added up in double precision. In single, rounding would swallow a hub's later terms."""
 
 
 @kernel
-def _arrange(
-    starts: Array,
-    index: Array,
-    values: Array | None,
-    rows: Array,
-    turn: Array,
-    first: int,
-    new: int,
-    out_index: Array,
-    out_values: Array,
+def by_target(
+    keys: Array, weights: Array | None, pulled: bool, place: Array, cursors: Array, index: Array, values: Array
 ) -> None:
-    at, own = U(0), U(len(turn) - 1)
-    for i in range(len(rows)):
-        for e in range(starts[rows[i]], starts[rows[i] + 1]):
-            v = U(index[e])
-            out_index[at] = v + U(new) * U(turn[min(v - U(first), own)] < i)
-            if values is not None:
-                out_values[at] = values[e]
-            at += U(1)
+    """Append each link's source to its target's row, by their places. With an empty `index`, only count."""
+    for e in range(len(keys)):
+        u, v = place[row_of(keys[e])], place[column_of(keys[e])]
+        target, source = (u, v) if pulled else (v, u)
+        if target != ABSENT:
+            if len(index):
+                index[cursors[target]] = source
+                if weights is not None:
+                    values[cursors[target]] = weights[e]
+            cursors[target] += U(1)
 
 
-def arrange(
-    starts: Array, index: Array, values: Array | None, active: Array, first: int, new: int, dtype: Any
-) -> tuple[Array | None, ...]:
-    """Return the `active` rows in the order of a sweep, with their offsets, columns and values."""
-    lengths, rows = np.diff(starts), np.flatnonzero(active)
-    keys = rows // WINDOW * (LONGEST + 1) + np.minimum(lengths[rows], LONGEST).astype(np.int64)
-    rows = rows[np.argsort(keys.astype(np.min_scalar_type(keys.max(initial=0))), kind="stable")].astype(np.uint32)
-    turn, offsets = np.full(len(lengths) + 1, len(rows), np.int32), np.zeros(len(rows) + 1, np.uint64)
-    turn[rows] = np.arange(len(rows))
-    np.cumsum(lengths[rows], out=offsets[1:])
-    out_index = np.empty(offsets[-1], np.uint32 if new < 2**31 else np.uint64)
-    out_values = np.empty(0 if values is None else offsets[-1], dtype)
-    _arrange(starts, index, values, rows, turn, first, new, out_index, out_values)
-    return rows, offsets, out_index, None if values is None else out_values
+@kernel
+def place_rows(keys: Array, weights: Array | None, place: Array, out: Array, values: Array) -> np.int64:
+    """Give links the places of their rows, and leave out those that have none. Returns how many are left."""
+    at = U(0)
+    for e in range(len(keys)):
+        stream(keys, e + 512)
+        out[at] = keys[e] & ~U(BELOW_COLUMN) | U(place[row_of(keys[e])]) << U(1)
+        if weights is not None:
+            values[at] = weights[e]
+        at += U(place[row_of(keys[e])] != ABSENT)
+    return np.int64(at)
 
 
 @kernel
 def sweep(
-    rows: Array,
+    pulled: Array,
+    weights: Array | None,
     starts: Array,
     index: Array,
     values: Array | None,
-    z: Array,
-    own: Array,
-    share: Array,
+    places: Array,
+    far_x: Array,
+    sums: Array,
     b: Array,
+    share: Array,
+    z: Array,
     x: Array,
     change: Array,
 ) -> float:
-    """Do ``x ← b + M @ (share * x)`` row by row, and return the L1 norm of the change.
+    """Do ``x ← b + M z`` row by row, keeping ``z = share * x``. Returns the L1 norm of the change.
 
-    `z` holds the old and the new ``share * x``, and `own` is this partition's part of the new.
+    Outside the partition, z is that of `far_x`, and what `sums` has received for the rows at `places`.
     """
-    moved, last = 0.0, U(len(index) - 1)
-    for i in range(len(rows)):
-        u, start = rows[i], starts[i]
-        total = b[u]
-        if starts[i + 1] - start > U(RUN):  # a hub has more terms than single precision can add up
+    for u in range(len(x)):
+        change[u] = b[u]
+    for j in range(len(places)):
+        change[places[j]] += sums[j]
+    for e in range(len(pulled)):
+        stream(pulled, e + 512)
+        term = far_x[column_of(pulled[e])]
+        change[row_of(pulled[e])] += term if weights is None else term * weights[e]
+    moved = 0.0
+    for u in range(len(x)):
+        total, start = change[u], starts[u]
+        stream(index, start + U(512))
+        if starts[u + 1] - start > U(LONG):
             exact = np.float64(total)
-            for e in range(start, starts[i + 1]):
+            for e in range(start, starts[u + 1]):
                 exact += z[index[e]] if values is None else z[index[e]] * values[e]
-            total, start = x.dtype.type(exact), starts[i + 1]
-        for e in range(start, starts[i + 1]):
-            prefetch(z, index[min(e + U(2 * AHEAD), last)], (0,))
+            total, start = x.dtype.type(exact), starts[u + 1]
+        for e in range(start, starts[u + 1]):
             if values is None:
                 total += z[index[e]]
             else:
                 total += z[index[e]] * values[e]
         change[u] = total - x[u]
         moved += abs(total - x[u])
-        x[u], own[u] = total, total * share[u]
+        x[u], z[u] = total, total * share[u]
     return moved
+
+
+@kernel
+def publish(
+    keys: Array,
+    weights: Array | None,
+    places: Array,
+    z: Array,
+    own: Array,
+    sums: Array,
+    passed: Array,
+    turn: Array,
+    start: int,
+) -> int:
+    """Write z at `places` to `own`, and push it along some links as `products.multiply` does."""
+    for j in range(0 if start else len(places)):
+        own[j] = z[places[j]]
+    for first in range(start, len(keys), BATCH):
+        stop = min(first + BATCH, len(keys))
+        if not take_turn(keys, first, stop, passed, turn):
+            return first
+        for e in range(U(first), U(stop)):
+            stream(keys, e + U(512))
+            term = z[row_of(keys[e])]
+            sums[column_of(keys[e])] += term if weights is None else term * weights[e]
+    return len(keys)

@@ -2,18 +2,39 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from distgssl.base.types import Array
-from distgssl.kernels import dense, symmetric
+from distgssl.kernels import dense
 from distgssl.kernels.lanes import width
-from distgssl.linalg.vectors import Partitioned, Space, Vector
+from distgssl.kernels.products import substitute
+from distgssl.linalg.cg import Transformed
+from distgssl.linalg.vectors import Partitioned, Vector
+
+INDEX = Partitioned(lambda i: i)
+
+
+class Coupling(Protocol):
+    """One product with the entries that lie outside the diagonal blocks."""
+
+    def load(self, i: int, x: Array) -> None:
+        """Take a partition's rows of x."""
+
+    def visit(self, function: Callable[..., object], blocks: Partitioned, x: Vector, *operands: Any) -> None:
+        """Call ``function(block, x, cross, *operands)`` for each partition. ``cross(y)`` adds some of its terms."""
+
+    def add_to(self, i: int, y: Array) -> None:
+        """Add the rest of them."""
+
+
+def _solve(block: Any, transposed: bool, x: Array) -> None:
+    substitute(*block.inner.pulled, transposed, x, width(x))
 
 
 @dataclass
-class BlockJacobi:
+class BlockJacobi(Transformed):
     """``(I − L)⁻¹ A (I − L)⁻ᵀ`` for ``A = I − L − Lᵀ − E − Σ u vᵀ``, where L is inside the partitions and E is not.
 
     Its product visits each entry once, and so costs no more than one with A.
@@ -23,42 +44,49 @@ class BlockJacobi:
     Eisenstat, "Efficient implementation of a class of preconditioned conjugate gradient methods", 1981.
     """
 
-    space: Space
-    rows: Partitioned
-    """Each partition's offsets, columns and values of L, and then of E."""
-    gathered: Callable[[int, Any], Any]
-    """Gives a vector of some columns and type whose ``exchange()`` fills the ``rows`` that E's columns index."""
+    blocks: Partitioned
+    """Each has L as the keys and values ``inner.pulled``."""
+    coupling: Callable[[Vector], Coupling]
+    """Gives E, for vectors like this one."""
     pairs: list[tuple[Vector, Vector]]
+    _t: Vector | None = None
 
-    def forward(self, b: Vector) -> None:
+    def forward(self, b: Vector) -> Vector:
         """Carry a right-hand side into the preconditioned system: b ← (I − L)⁻¹ b."""
-        self.space.each(lambda rows, b: symmetric.forward(*rows[:3], b, width(b)), self.rows, b)
+        self.space.each(_solve, self.blocks, False, b)
+        self._t = self.space.vector(b.columns, b.dtype, hot=True)
+        return b
 
-    def backward(self, x: Vector) -> None:
+    def backward(self, x: Vector, b: Vector) -> Vector:
         """Carry a solution out of it: x ← (I − L)⁻ᵀ x."""
-        self.space.each(lambda rows, x: symmetric.backward(*rows[:3], x, width(x)), self.rows, x)
+        self.space.each(_solve, self.blocks, True, x)
+        self._t = None
+        return x
 
     def __call__(self, p: Vector, q: Vector) -> Array:
-        """Write ``q = t + (I − L)⁻¹ (p − t − E t − Σ u vᵀt)`` for ``t = (I − L)⁻ᵀ p``, and return ``p · q``."""
-        t = self.gathered(p.columns, p.dtype)
+        """Write ``q = t − (I − L)⁻¹ (t − p + E t + Σ u vᵀt)`` for ``t = (I − L)⁻ᵀ p``, and return ``p · q``."""
+        outside = self.coupling(p)
 
-        def sweep_back(rows: Any, p: Array, t: Array, *vs: Array) -> list[Array]:
+        def sweep_back(i: int, block: Any, p: Array, t: Array, *vs: Array) -> list[Array]:
             t[:] = p
-            symmetric.backward(*rows[:3], t, width(t))
+            _solve(block, True, t)
+            outside.load(i, t)
             return [dense.column_sums(t, v) for v in vs]
 
+        def couple(_: Any, t: Array, cross: Callable[[Array], None], p: Array, q: Array) -> None:
+            np.subtract(t, p, out=q)
+            cross(q)
+
+        def sweep_on(i: int, block: Any, t: Array, p: Array, q: Array, *us: Array) -> Array:
+            outside.add_to(i, q)
+            for j, u in enumerate(us):
+                dense.add_outer(q, u, sums[j])
+            _solve(block, False, q)
+            return dense.subtract_from(t, q, p)
+
+        assert self._t
         # Without pairs there is nothing to add up, and the processes need not wait for each other.
         each: Any = self.space.sum if self.pairs else self.space.each
-        sums = each(sweep_back, self.rows, p, t, *(v for _, v in self.pairs))
-        t.exchange()
-
-        def sweep_on(rows: Any, own: Array, p: Array, q: Array, *us: Array) -> Array:
-            dot = np.empty((1, q.shape[1]))
-            if us:
-                q[:] = p
-            for j, u in enumerate(us):
-                dense.add_outer(q, u, -sums[j])
-            symmetric.finish_product(*rows, t.rows, own, q if us else p, p, q, dot, width(q))
-            return dot[0]
-
-        return self.space.sum(sweep_on, self.rows, t, p, q, *(u for u, _ in self.pairs))
+        sums = each(sweep_back, INDEX, self.blocks, p, self._t, *(v for _, v in self.pairs))
+        outside.visit(couple, self.blocks, self._t, p, q)
+        return self.space.sum(sweep_on, INDEX, self.blocks, self._t, p, q, *(u for u, _ in self.pairs))

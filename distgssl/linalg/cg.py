@@ -1,5 +1,6 @@
 """Conjugate gradients for several right-hand sides at once."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,27 @@ from distgssl.base.errors import ConvergenceError
 from distgssl.base.types import Array
 from distgssl.kernels import dense
 from distgssl.linalg.vectors import Operator, Space, Vector, Watcher, ratio
+
+
+@dataclass
+class Transformed:
+    """A system in the form in which CG solves it. As it is, that is the system itself."""
+
+    space: Space
+    """That of the transformed vectors."""
+    original: Operator
+
+    def forward(self, b: Vector) -> Vector:
+        """Return the transformed right-hand side, perhaps in the place of b."""
+        return b
+
+    def __call__(self, p: Vector, q: Vector) -> Array:
+        """Write the transformed product with p, and return ``p · q``."""
+        return self.original(p, q)
+
+    def backward(self, x: Vector, b: Vector) -> Vector:
+        """Return the solution that a transformed one stands for."""
+        return x
 
 
 def conjugate_gradients(

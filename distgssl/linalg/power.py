@@ -28,6 +28,10 @@ class Transitions(Protocol):
 
     sinks: Vector
     """Says which of its columns are zero."""
+    swept: Partitioned
+    """The rows that sweeps visit, in their order. Only sinks may be missing."""
+    space: Space
+    """That of the vectors with just those rows."""
     fits_single: bool
     """Its entries are within the range of single precision."""
 
@@ -50,8 +54,9 @@ def _extrapolate(space: Space, x: Vector, history: Vector) -> None:
         )
 
 
-def _sweeps(space: Space, a: Transitions, b: Vector, goal: float, limit: int, watch: Any) -> tuple[Vector, int]:
+def _sweeps(a: Transitions, b: Vector, goal: float, limit: int, watch: Any) -> tuple[Vector, int]:
     """Sweep until the change in L1 is below `goal`, or rounding keeps it from falling."""
+    space = a.space
     history = space.vector(DEPTH, b.dtype, hot=True)
 
     def start() -> dict[str, Any]:
@@ -103,12 +108,18 @@ def restarted_walk(
         stalls = s.stalls + (not bound < 0.7 * s.last and s.step > 0)
         if s.count >= limit or stalls >= STALLS:
             raise not_converged(f"the {STAGE}", min(bound, 2.0), tol, s.count, s.count < limit)
-        residual = space.store(lazily(np.asarray, (stepped - s.x) / size, dtype), hot=True)
+        left = lazily(lambda new, x, rows: ((new - x).take(rows) / size).astype(dtype), stepped, s.x, a.swept)
+        residual = a.space.store(left, hot=True)
         bound = min(bound, 2 / (1 - damping))
         goal = max(0.7 * tol / bound, SINGLE_FLOOR if dtype == np.float32 else 1e-13)
         watch = lambda moved: space.progress(STAGE, bound * moved, tol)  # noqa: E731
-        correction, count = _sweeps(space, a, residual, goal, limit - s.count, watch)
-        space.each(lambda x, e: np.maximum(x + np.float64(size) * e, 0, out=x), s.x, correction)
-        del residual, correction
+        correction, count = _sweeps(a, residual, goal, limit - s.count, watch)
+        space.each(
+            lambda x, e, rows: x.put(rows, np.maximum(x.take(rows) + np.float64(size) * e[:, 0], 0)),
+            s.x,
+            correction,
+            a.swept,
+        )
+        del left, residual, correction
         s.count, s.stalls, s.last = s.count + count, stalls, bound
     raise AssertionError

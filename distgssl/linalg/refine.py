@@ -1,4 +1,4 @@
-"""Iterative refinement: cheap inner solves, checked against the true residual in float64.
+"""Iterative refinement: cheap inner solves, checked against the true residual.
 
 Wilkinson, "Rounding Errors in Algebraic Processes", 1963.
 """
@@ -22,7 +22,7 @@ class System(Protocol):
     """A positive definite matrix A, and an approximate way to solve with it."""
 
     def times(self, x: Vector, out: Vector) -> None:
-        """Write ``A x`` in full precision."""
+        """Write ``A x`` in the precision of x."""
 
     def improve(self, x: Vector, r: Vector, reduction: Array, round: int, limit: int, watch: Watcher) -> int:
         """Add to x about ``A⁻¹ r``, in the columns whose `reduction` is below one. Returns the iterations."""
@@ -49,11 +49,18 @@ def not_converged(stage: str, residual: float, tol: float, iterations: int, stal
 
 
 def refine(
-    space: Space, system: System, b: Vector, tol: float, limit: int, stage: str, guess: Vector | None = None
+    space: Space,
+    system: System,
+    b: Vector,
+    tol: float,
+    limit: int,
+    stage: str,
+    guess: Vector | None = None,
+    dtype: Any = np.float64,
 ) -> Solution:
     """Solve ``A x = b`` to ``‖b − A x‖ ≤ tol ‖b‖`` in every column, perhaps from a multiple of `guess`."""
     columns = b.columns
-    r = space.vector(columns)
+    r = space.vector(columns, dtype)
 
     def subtract(product: Array, b: Array, scale: Array | float = 1.0) -> Array:
         dense.scale(product, product, columns=-scale)
@@ -61,7 +68,12 @@ def refine(
         return dense.dot(product, product)
 
     def start() -> dict[str, Any]:
-        return {"x": guess or space.vector(columns), "iterations": 0, "stalls": 0, "last": np.full(columns, np.inf)}
+        return {
+            "x": guess or space.vector(columns, dtype),
+            "iterations": 0,
+            "stalls": 0,
+            "last": np.full(columns, np.inf),
+        }
 
     def load(r: Array, b: Array) -> Array:
         r[:] = b
@@ -93,9 +105,11 @@ def refine(
     raise AssertionError
 
 
-def unit_columns(space: Space, r: Vector, reduction: Array, dtype: Any, rows: Any = dense.ONES) -> tuple[Vector, Array]:
+def unit_columns(
+    space: Space, r: Vector, reduction: Array, dtype: Any, rows: Any = dense.ONES, hot: bool = True
+) -> tuple[Vector, Array]:
     """Copy the open columns of ``rows * r`` for an inner solve, scaled to suit any precision. Returns the scales."""
     sizes = np.sqrt(space.sum(dense.dot, r, r)) * (reduction < 1)
-    out = space.vector(r.columns, dtype, hot=True)
+    out = space.vector(r.columns, dtype, hot)
     space.each(dense.scale, out, r, rows, ratio(np.ones(1), sizes))
     return out, sizes

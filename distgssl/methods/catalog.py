@@ -27,7 +27,10 @@ DAMPING = Number(0, 1), "the probability of following a link"
 GAMMA = Number(0, 10, "]")
 MAX_ITER = Whole(), "fail, with exit code 3, after this many iterations"
 PRECONDITIONER = Choice("block-jacobi", "jacobi"), "(block-jacobi where the store's blocks hold most edges)"
-TOL = Number(0, 1), "the bound on each class's true relative residual; without it, auto may stop once settled"
+TOL = Number(0, 1), "the bound on each class's true relative residual; without it, classify may stop once settled"
+SETTLED_PI = 1e-4
+CHEAP = 4_000_000
+"""Up to so many edges times classes, a solve is too quick for stopping early to be worth any error."""
 
 
 @dataclass(frozen=True)
@@ -67,10 +70,23 @@ class Walk(Method):
     alpha: float = option(0.9, *ALPHA)
     balance: str = option("adaptive", *BALANCE)
     preconditioner: str | None = option(None, *PRECONDITIONER)
+    settles: bool = False
+    """It may stop short of `tol`, once the labels and their confidence are settled."""
+    eliminates: ClassVar[bool] = True
+    """Its Θ is one sparse matrix, whose leaves can be eliminated."""
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
-        cold, finds_pi = 32 if self.alpha > 0.9995 else 16, hasattr(self, "damping")
-        return Needs(seeds.classes * sets, hot=20, cold=cold, per_node=96, per_entry=12, finds_pi=finds_pi)
+        cold, finds_pi = 36 if self.alpha > 0.9995 else 12 if self.settles else 20, hasattr(self, "damping")
+        return Needs(
+            seeds.classes * sets,
+            hot=20,
+            cold=cold,
+            per_node=96,
+            per_link=4,
+            finds_pi=finds_pi,
+            eliminates=self.eliminates,
+            lane=8 if self.settles else 16,
+        )
 
     def theta(self, rank: "Rank", teleport: "Teleport") -> Any:
         """Return its Θ."""
@@ -81,8 +97,11 @@ class Walk(Method):
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Regularised":
         from distgssl.methods.theta import Regularised
 
-        theta = self.theta(rank, self.teleport(getattr(self, "damping", 0.85), start))
-        return Regularised(theta, self.alpha, self.preconditioner, self.tol, self.max_iter, self.balance, start)
+        precise = replace(self, tol=SETTLED_PI) if self.settles else self
+        theta = self.theta(rank, precise.teleport(getattr(self, "damping", 0.85), start))
+        return Regularised(
+            theta, self.alpha, self.preconditioner, self.tol, self.max_iter, self.balance, start, self.settles
+        )
 
 
 @dataclass(frozen=True)
@@ -98,6 +117,7 @@ class Directed(Flow):
     """The paper's teleporting walk. Its scores are so near √π that the class with more mass would win everywhere."""
 
     name = "directed"
+    eliminates = False
     alpha: float = option(0.99, *ALPHA)
     balance: str = option("mass", *BALANCE)
 
@@ -118,18 +138,21 @@ class Hub(Walk):
     """Between nodes that link to the same nodes."""
 
     name = "hub"
+    eliminates = False
 
 
 class Authority(Walk):
     """Between nodes that the same nodes link to."""
 
     name = "authority"
+    eliminates = False
 
 
 class SecondOrder(Walk):
     """Half hub and half authority."""
 
     name = "second-order"
+    eliminates = False
 
 
 @dataclass(frozen=True)
@@ -137,6 +160,7 @@ class Custom(Flow):
     """A user's own walk."""
 
     name = "custom"
+    eliminates = False
     walk: Any = None
 
     def theta(self, rank: "Rank", teleport: "Teleport") -> Any:
@@ -155,7 +179,7 @@ class PLaplacian(Method):
     max_iter: int = option(200_000, *MAX_ITER)
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
-        return Needs(seeds.classes * sets, hot=72, cold=56, per_node=96, finds_pi=True, traffic=24)
+        return Needs(seeds.classes * sets, hot=72, cold=56, per_node=96, finds_pi=True, traffic=48)
 
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
         from distgssl.methods.plaplacian import Reweighted
@@ -190,7 +214,7 @@ class LGamma(Method):
         columns = seeds.classes * sets
         columns = int(self.gamma) * columns if self.gamma in (1, 2) and self.mu != "auto" else max(8, columns)
         constant = fractions.PIECE_BYTES * min(fractions.MOST_PIECES, 100 * len(seeds.nodes)) * (self.gamma != 1)
-        needs = Needs(columns, hot=48, cold=40, per_node=136, per_entry=16, constant=constant, traffic=8)
+        needs = Needs(columns, hot=48, cold=40, per_node=136, per_link=8, constant=constant, traffic=16)
         layered = fractions.serve(self.gamma, self.laplacian == "normalized")
         return replace(needs, hot=200, temporaries=fractions.LAYER_BYTES) if layered else needs
 
@@ -221,7 +245,7 @@ class Auto(Method):
         k, columns = seeds.classes, self.features.columns if self.features else 0
         wide = 4 + 12 * bool(self.features) + 3 * bool(self.base_scores)  # vectors with a column for each class
         training = min(len(seeds.nodes), 10_000) * (100 * columns + 300 * k) + 6 * 10**7 if self.features else 0
-        needs = Needs(4 * k, 20, 16, 96 + 4 * (wide * k + columns), 16, constant=3 * 10**7 + training)
+        needs = Needs(4 * k, 20, 16, 96 + 4 * (wide * k + columns), 12, eliminates=True, constant=3 * 10**7 + training)
         return replace(needs, temporaries=96 + 16 * k, columns=max(needs.columns, columns))
 
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
@@ -243,7 +267,7 @@ class ManyClasses(Method):
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
         return Needs(
-            1, hot=64, cold=0, per_entry=8, temporaries=192, constant=200 * seeds.classes, traffic=64, gathered=64
+            1, hot=64, cold=0, per_link=24, temporaries=192, constant=200 * seeds.classes, traffic=64, gathered=64
         )
 
     def model(self, rank: "Rank", seeds: "Seeds", start: "WarmStart | None") -> "Model":
@@ -302,3 +326,12 @@ def suited(method: Method, keywords: Mapping[str, Any], classes: int) -> Method:
     ):
         return method
     return Undirected.among(keywords) if given & {"tol", "priors", "scores"} else ManyClasses(max_iter=method.max_iter)
+
+
+def settling(method: Method, keywords: Mapping[str, Any], classes: int, edges: int) -> Method:
+    """Let a walk stop once settled, unless the call asks for a tolerance, for scores, or for priors that need them."""
+    exact = (
+        any(keywords.get(name) not in (None, False) for name in ("tol", "scores")) or keywords.get("priors") is not None
+    )
+    settles = isinstance(method, Walk) and not exact and classes <= FEW and edges * classes > CHEAP
+    return replace(method, settles=True) if settles else method  # type: ignore[call-arg]

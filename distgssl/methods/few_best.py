@@ -18,8 +18,9 @@ from distgssl.linalg.vectors import ratio
 from distgssl.methods.decision import Decision, Leaders, Rule, decide
 from distgssl.methods.labelling import Model
 from distgssl.methods.seeds import Seeds
-from distgssl.runtime.matrix import Matrix, gather
+from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.rank import Rank, within
+from distgssl.runtime.rows import Rows
 
 ALPHA = 0.9
 SETTLED = 1e-3
@@ -36,7 +37,7 @@ class FewBest(Model):
 
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
         rank, (seeds,), matrix = self.rank, sets, Matrix(self.rank, "both")
-        degree = matrix.row_sums()
+        degree, whole = matrix.row_sums(), Rows(matrix)
         scale, own = rank.store(ratio(ALPHA, degree)), rank.rows(degree, seeds.nodes).ravel()
         # Each class's mass is the root of its labels' weight, as with ``--balance tempered``.
         own = np.where(own > 0, own / (own.mean() or 1), 1)
@@ -51,8 +52,8 @@ class FewBest(Model):
 
         def one_pass(rows: Any, way: int) -> int:
             rank.effort.passes += 1
-            before = gather(rank, rows, np.float32).rows
-            return rank.sum(sweep, rank.span, matrix.blocks, rank.first, scale, rows, before, way)
+            before = whole.gather(rows)
+            return rank.sum(sweep, rank.span, whole.blocks, whole.first, scale, rows, before, way)
 
         for s in rank.loop("few best", lambda: {"rows": rank.vector(2 * KEPT, np.float32, hot=True)}):
             changed = (one_pass(s.rows, 0) + one_pass(s.rows, 1)) / rank.nodes

@@ -10,7 +10,7 @@ from distgssl.base.types import Array, Report
 from distgssl.graph.search import components
 from distgssl.kernels import dense
 from distgssl.linalg.refine import Solution
-from distgssl.linalg.vectors import Vector, beside, isin, lazily, ratio
+from distgssl.linalg.vectors import Loop, Vector, beside, isin, lazily, ratio
 from distgssl.methods.decision import Decision, Leaders, Rule, ScoreBatch, decide
 from distgssl.methods.seeds import Seeds, batch_width, one_hot, side_by_side
 from distgssl.runtime.columns import Outputs
@@ -57,7 +57,7 @@ def warm_guess(
     return guess or None
 
 
-def _add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: float) -> None:
+def add_to_seeds(rank: Rank, scores: Vector, seeds: Seeds, first: int, amount: float) -> None:
     """Add a multiple of y to the batch that starts at column `first`."""
     seeds = seeds.where((seeds.codes >= first) & (seeds.codes < first + scores.columns))
 
@@ -101,27 +101,31 @@ class ScoringModel(Model):
             own = seeds.where(
                 (seeds.codes >= batch.first_class) & (seeds.codes < batch.first_class + len(batch.factors))
             )
-            _add_to_seeds(self.rank, batch.scores, own, batch.first_class - batch.start, self.own)
+            add_to_seeds(self.rank, batch.scores, own, batch.first_class - batch.start, self.own)
             factors = np.ones(batch.scores.columns)
             factors[batch.start :][: len(batch.factors)] = batch.factors
             self.rank.each(np.multiply, batch.scores, factors, batch.scores)
         return decision
 
-    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
+    def _score(
+        self,
+        sets: list[Seeds],
+        solve: Callable[[Seeds, int, int], Solution],
+        keeping: bool,
+        finish: Callable[[int, Leaders], T],
+    ) -> Loop:
+        """Solve a batch of columns at a time. Returns the `results` of `finish` for each set, and the effort."""
         rank, columns, classes = self.rank, side_by_side(sets), sets[0].classes
-        width, keeping = batch_width(rank, columns.classes), rule.keep_scores or rule.priors is not None
-        rule = replace(rule, teleports=self.teleports, support=self.support)
+        width = batch_width(rank, columns.classes)
         for s in rank.loop("batches", lambda: {"leaders": None, "results": [], "iterations": 0, "residual": 0.0}):
             first, rank.batch = s.step * width, (s.step, -(-columns.classes // width))
-            last = min(first + width, columns.classes)
-            guess = warm_guess(rank, self.start, columns, first, width)
-            solution = self.solve(one_hot(rank, columns, first, width), guess)
+            last, solution = min(first + width, columns.classes), solve(columns, first, width)
             f = rank.set_aside(solution.x) if keeping else solution.x
             s.iterations, s.residual = s.iterations + solution.iterations, max(s.residual, solution.relative)
             density = self.density if self.balance in ("tempered", "adaptive") else None
             mass = rank.sum(dense.column_sums, f, density or dense.ONES)
             factors = class_factors(self.balance, mass[: last - first], columns.totals[first:last])
-            _add_to_seeds(rank, f, columns, first, -self.own)  # a labelled node is judged by the rest of the graph
+            add_to_seeds(rank, f, columns, first, -self.own)  # a labelled node is judged by the rest of the graph
             if density and self.balance == "adaptive":
                 means = columns.totals.reshape(-1, classes).mean(axis=1).repeat(classes)
                 factors *= (columns.totals / means)[first:last] ** (-_mixed(rank, f, density)[: last - first] / 2)
@@ -131,10 +135,30 @@ class ScoringModel(Model):
                 s.leaders = s.leaders or Leaders.start(rank)
                 s.leaders.add(rank, batch, solution.residual, keeping)
                 if high == (i + 1) * classes:
-                    decision, s.leaders = decide(rank, s.leaders, sets[i], rule), None
-                    s.results.append(finish(i, self._finished(decision, sets[i]) if rule.keep_scores else decision))
+                    result, s.leaders = finish(i, s.leaders), None
+                    s.results.append(result)
             if last == columns.classes:
-                self.report.update(balance=self.balance, iterations=s.iterations, residual=s.residual)
-                return s.results
-            solution = f = guess = batch = decision = None  # type: ignore[assignment]  # before the next batch's are made
+                return s
+            solution = f = batch = None  # type: ignore[assignment]  # before the next batch's are made
         raise AssertionError
+
+    def settled(self, seeds: Seeds) -> Leaders | None:
+        """Return scores that more iterations would not change in any way that matters, if those come early."""
+        return None
+
+    def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
+        rank, rule = self.rank, replace(rule, teleports=self.teleports, support=self.support)
+        self.report["balance"] = self.balance
+
+        def solve(columns: Seeds, first: int, width: int) -> Solution:
+            return self.solve(one_hot(rank, columns, first, width), warm_guess(rank, self.start, columns, first, width))
+
+        def judge(i: int, leaders: Leaders) -> T:
+            decision = decide(rank, leaders, sets[i], rule)
+            return finish(i, self._finished(decision, sets[i]) if rule.keep_scores else decision)
+
+        if leaders := self.settled(sets[0]):
+            return [judge(0, leaders)]
+        s = self._score(sets, solve, rule.keep_scores or rule.priors is not None, judge)
+        self.report.update(iterations=self.report.get("iterations", 0) + s.iterations, residual=s.residual)
+        return s.results

@@ -11,11 +11,11 @@ from distgssl.methods.seeds import Seeds, one_hot
 from distgssl.runtime.columns import Outputs
 from distgssl.runtime.matrix import Matrix
 from distgssl.runtime.needs import Needs
-from distgssl.runtime.prepared import ScaledColumns
 from distgssl.runtime.rank import Rank
+from distgssl.runtime.transitions import ScaledColumns
 from distgssl.runtime.warm import WarmStart
 
-PAGERANK_NEEDS = Needs(hot=72, cold=0, per_node=48, finds_pi=True, orientations=1)
+PAGERANK_NEEDS = Needs(hot=88, cold=0, per_node=48, finds_pi=True)
 
 
 @dataclass(frozen=True)

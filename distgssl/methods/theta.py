@@ -8,13 +8,15 @@ from numpy.typing import DTypeLike
 
 from distgssl.base.types import Array, Report
 from distgssl.kernels import dense
-from distgssl.linalg.block_jacobi import BlockJacobi
-from distgssl.linalg.cg import conjugate_gradients
-from distgssl.linalg.refine import Solution, refine, unit_columns
-from distgssl.linalg.vectors import Operator, Product, Vector, Watcher
-from distgssl.methods.labelling import ScoringModel
+from distgssl.linalg.cg import Transformed, conjugate_gradients
+from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
+from distgssl.linalg.vectors import Product, Vector, Watcher
+from distgssl.methods import settling
+from distgssl.methods.decision import Leaders
+from distgssl.methods.labelling import ScoringModel, add_to_seeds, warm_guess
+from distgssl.methods.seeds import Seeds, one_hot
 from distgssl.runtime.matrix import Matrix, Scaling, diagonal_of
-from distgssl.runtime.prepared import unit_diagonal
+from distgssl.runtime.prepared import Pairs, UnitDiagonal
 from distgssl.runtime.rank import Rank
 from distgssl.runtime.warm import WarmStart
 
@@ -45,7 +47,7 @@ class Theta:
         """Write Θx to `out`, which is not x."""
         raise NotImplementedError
 
-    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Operator, Scaling]:
+    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Transformed, Scaling]:
         """Return diag(scale) (I − αΘ) diag(scale), laid out for many products, and that scale."""
 
         def finish(q: Array, p: Array) -> Array:
@@ -56,7 +58,7 @@ class Theta:
             self.times(p, q)
             return self.rank.sum(finish, q, p)
 
-        return operator, None
+        return Transformed(self.rank, operator), None
 
 
 class OneStep(Theta):
@@ -88,9 +90,12 @@ class OneStep(Theta):
             return extra
         return terms * self.s * loops * self.t + (0 if extra is None else extra)
 
+    def _unit_diagonal(self, s: Vector, t: Vector, pairs: Pairs, dtype: DTypeLike) -> UnitDiagonal:
+        return UnitDiagonal(self.matrix, s, t, self.transposed is not None, pairs, dtype)
+
     def complement(self, dtype: DTypeLike) -> Product:
         """Return the Laplacian Δ = I − Θ of equation 16, laid out for many products."""
-        off_diagonal = unit_diagonal(self.matrix, self.transposed, self.s, self.t, self.pairs, False, dtype)
+        off_diagonal = self._unit_diagonal(self.s, self.t, self.pairs, dtype)
         diagonal = self._diagonal()
         diagonal = diagonal and self.rank.store(diagonal)
 
@@ -101,7 +106,7 @@ class OneStep(Theta):
 
         return product
 
-    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Operator, Scaling]:
+    def prepare(self, alpha: float, blocked: bool, dtype: DTypeLike) -> tuple[Transformed, Scaling]:
         """Scale I − αΘ to a unit diagonal, which is point Jacobi, and hold it as one matrix."""
         rank, diagonal = self.rank, self._diagonal()
         scale = diagonal and rank.store((1 - alpha * diagonal) ** -0.5)
@@ -110,7 +115,7 @@ class OneStep(Theta):
             return np.sqrt(alpha) * (vector if scale is None else vector * scale)
 
         pairs = [(rank.store(scaled(u)), rank.store(scaled(v))) for u, v in self.pairs]
-        return unit_diagonal(self.matrix, self.transposed, scaled(self.s), scaled(self.t), pairs, blocked, dtype), scale
+        return self._unit_diagonal(scaled(self.s), scaled(self.t), pairs, dtype).transformed(blocked), scale
 
 
 @dataclass
@@ -125,6 +130,7 @@ class Regularised(ScoringModel):
     limit: int
     balance: str = "none"
     start: WarmStart | None = None
+    settles: bool = False
     stage: str = "classifying"
 
     def __post_init__(self) -> None:
@@ -143,7 +149,7 @@ class Regularised(ScoringModel):
         }
 
     @cached_property
-    def _prepared(self) -> tuple[Operator, Scaling]:
+    def _prepared(self) -> tuple[Transformed, Scaling]:
         return self.theta.prepare(self.alpha, self._blocked, self._dtype)
 
     def release(self) -> None:
@@ -152,19 +158,19 @@ class Regularised(ScoringModel):
 
     def times(self, x: Vector, out: Vector) -> None:
         """Write (I − αΘ)x."""
+        if x.dtype == self._dtype == np.float32 and self._prepared[1] is None:
+            self._prepared[0].original(x, out)
+            return
         self.theta.times(x, out)
         self.rank.each(dense.recur, out, x, x, (-self.alpha, 1, 0))
 
     def improve(self, x: Vector, r: Vector, reduction: Array, round: int, limit: int, watch: Watcher) -> int:
         """Add a correction from preconditioned CG."""
         rank, (operator, scale) = self.rank, self._prepared
-        b, sizes = unit_columns(rank, r, reduction, self._dtype, diagonal_of(scale))
-        if isinstance(operator, BlockJacobi):
-            operator.forward(b)
-        floor = SINGLE_FLOOR if self._dtype == np.float32 else 1e-12
-        correction, iterations = conjugate_gradients(rank, operator, b, reduction.clip(floor, 1), limit, watch)
-        if isinstance(operator, BlockJacobi):
-            operator.backward(correction)
+        b, sizes = unit_columns(rank, r, reduction, self._dtype, diagonal_of(scale), hot=operator.space is rank)
+        goal = reduction.clip(SINGLE_FLOOR if self._dtype == np.float32 else 1e-12, 1)
+        correction, iterations = conjugate_gradients(operator.space, operator, operator.forward(b), goal, limit, watch)
+        correction = operator.backward(correction, b)
         rank.each(dense.scale, x, correction, diagonal_of(scale), sizes, True)
         return iterations
 
@@ -176,3 +182,32 @@ class Regularised(ScoringModel):
 
     def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
         return refine(self.rank, self, (1 - self.alpha) * y, self.tol, self.limit, self.stage, guess)
+
+    def settled(self, seeds: Seeds) -> Leaders | None:
+        """Solve in single precision, to one tolerance after another, until the answer is settled or that is no use."""
+        if not self.settles or self._dtype != np.float32:
+            return None
+        rank, y, space = self.rank, seeds.times(np.array(1 - self.alpha)), self._prepared[0].space
+        solved = rank.sum(len, space.vector(1, bool)) / rank.nodes
+
+        def solve(_: Seeds, first: int, width: int) -> Solution:
+            if s.leaders:
+                add_to_seeds(rank, guess := s.leaders.batches[first // width].scores, seeds, first, self.own)
+            elif guess := warm_guess(rank, self.start, seeds, first, width):  # type: ignore[assignment]
+                guess = rank.map(np.asarray, guess, np.float32)
+            b = one_hot(rank, y, first, width, np.float32)
+            return refine(rank, self, b, s.tol, self.limit, self.stage, guess, np.float32)
+
+        first = settling.first_tolerance(rank, len(seeds.nodes))
+        for s in rank.loop("settling", lambda: {"tol": first, "leaders": None, "iterations": 0}):
+            found = self._score([seeds], solve, True, lambda _, leaders: leaders)
+            (s.leaders,), s.iterations = found.results, s.iterations + found.iterations
+            if not (factor := settling.shortfall(rank, s.leaders.best, seeds.nodes, self.alpha, solved)):
+                self.report.update(iterations=s.iterations, residual=found.residual, tol=s.tol, stopped_by="settled")
+                return s.leaders
+            goal = min(s.tol, found.residual) / factor
+            if s.tol <= settling.LAST or goal < MARGIN * settling.LAST:
+                self.report["iterations"] = s.iterations
+                return None
+            s.tol = max(goal, settling.LAST)
+        raise AssertionError

@@ -7,8 +7,6 @@ Rows are saved by node number, so any number of ranks can resume.
 
 import contextlib
 import copy
-import dataclasses
-import importlib
 import json
 import re
 import time
@@ -20,7 +18,7 @@ from typing import Any, TypeVar
 import numpy as np
 from isal.isal_zlib import crc32
 
-from distgssl.base import owners
+from distgssl.base import owners, records
 from distgssl.base.errors import DistgsslError
 from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor
@@ -165,30 +163,22 @@ class Checkpoints:
     def _save(self) -> None:
         vectors: list[Vector] = []
 
-        def encode(value: Any) -> Any:
-            if isinstance(value, StoredVector):
-                vectors.append(value)
-                return {"vector": len(vectors) - 1, "kind": [value.columns, value.dtype.name, value.hot, value.lasting]}
-            if dataclasses.is_dataclass(value):
-                return {"class": [type(value).__module__, type(value).__name__], "fields": encode(vars(value))}
-            if isinstance(value, np.ndarray | np.generic):
-                return {"array": value.tolist(), "dtype": value.dtype.name, "shape": value.shape}
-            if isinstance(value, dict):
-                return {"dict": {key: encode(item) for key, item in value.items()}}
-            return [encode(item) for item in value] if isinstance(value, list | tuple) else value
+        def number(vector: StoredVector) -> dict[str, Any]:
+            vectors.append(vector)
+            return {"vector": len(vectors) - 1, "kind": [vector.columns, vector.dtype.name, vector.hot, vector.lasting]}
 
         states = {frame.path: frame.state for frame in self._stack if frame.state is not None}
         for frame in self._stack:
             states.update(frame.remembered)
-        encoded = {path: encode(vars(state)) for path, state in states.items()}
+        encoded = {path: records.encode(vars(state), StoredVector, number) for path, state in states.items()}
         name = self._comm.gather(self._folder.fresh_name())[0]
         file, places, offset = f"{name}/{self._comm.rank}", {}, 0
         with (self._folder.root / file).writing() as out:
-            for number, vector in enumerate(vectors):
+            for j, vector in enumerate(vectors):
                 for i, p in enumerate(self._parts):
                     self._monitor.check()
                     data = vector[i].reshape(-1).view(np.uint8).data
-                    places[f"{number}.{p}"] = (file, offset, len(data), crc32(data))
+                    places[f"{j}.{p}"] = (file, offset, len(data), crc32(data))
                     offset += len(data)
                     out.write(data)
         files = {key: place for places_of_rank in self._comm.gather(places) for key, place in places_of_rank.items()}
@@ -226,23 +216,17 @@ class Checkpoints:
             self._previous = index["name"]
             self._effort.passes, self._effort.trace = index["passes"], copy.deepcopy(index["trace"])
 
-    def _decode(self, value: Any) -> Any:
-        if isinstance(value, list):
-            return [self._decode(item) for item in value]
-        if not isinstance(value, dict):
-            return value
-        if "dict" in value:
-            return {key: self._decode(item) for key, item in value["dict"].items()}
-        if "array" in value:
-            return np.array(value["array"], value["dtype"]).reshape(value["shape"])[()]
-        if "class" in value:  # a checkpoint can name only this package's dataclasses
-            module, name = value["class"]
-            kind = getattr(importlib.import_module("distgssl." + module.removeprefix("distgssl.")), name)
-            if not (dataclasses.is_dataclass(kind) and kind.__module__ == module):
-                raise CheckpointLostError(f"a checkpoint names {name}, which none holds")
-            return kind(**self._decode(value["fields"]))  # type: ignore[operator]
-        vector = self._new(*value["kind"])
-        for i, p in enumerate(self._parts):
-            data = self._read(self._files[f"{value['vector']}.{p}"])
-            vector[i][:] = np.frombuffer(data, vector.dtype).reshape(-1, vector.columns)
+    def _decode(self, record: Any) -> Any:
+        try:
+            return records.decode(record, self._restore)
+        except ValueError as error:
+            raise CheckpointLostError(str(error)) from None
+
+    def _restore(self, saved: dict[str, Any]) -> Vector:
+        (columns, dtype, *flags), places = saved["kind"], [self._files[f"{saved['vector']}.{p}"] for p in self._parts]
+        vector = self._new(
+            [place[2] // (columns * np.dtype(dtype).itemsize) for place in places], columns, dtype, *flags
+        )
+        for i, place in enumerate(places):
+            vector[i][:] = np.frombuffer(self._read(place), dtype).reshape(-1, columns)
         return vector

@@ -8,6 +8,8 @@ import numpy as np
 from distgssl.base.errors import ClusterError
 from distgssl.base.types import Array
 
+Combine = Callable[[Array, Array], Array]
+
 
 class PeerLostError(ClusterError):
     """A rank could not reach another. The driver answers by starting all of them again."""
@@ -27,15 +29,15 @@ class Comm:
 
     def gather(self, value: Any) -> list[Any]:
         """Return every rank's value, in rank order."""
-        return self.swap([value] * self.size)
+        return [value]
 
-    def move(self, rows: Array, send: list[Array], receive: list[slice], pick: Callable[..., None]) -> None:
-        """Give each rank r ``rows[send[r]]``, and fill ``rows[receive[r]]`` from it. `pick` copies rows out."""
+    def move(self, rows: Array, send: list[Array], receive: list[Array], combine: Combine | None) -> None:
+        """Give each rank r ``rows[send[r]]``, and replace ``rows[receive[r]]`` by what it sends, or combine the two."""
 
     def close(self) -> None:
         """Free what the connections hold."""
 
 
 def total(values: list[Any]) -> Any:
-    """Add one value for each partition, in order, so that the sum does not depend on who computed which."""
+    """Add some values in order, so that no column's sum depends on the others."""
     return np.add.accumulate(np.array(values))[-1]

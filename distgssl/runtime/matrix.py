@@ -1,19 +1,22 @@
 """The graph's matrices, as products with partitioned vectors."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from distgssl.base.errors import InputError
 from distgssl.base.types import Array
-from distgssl.kernels import dense, sparse
+from distgssl.kernels import dense
 from distgssl.kernels.lanes import width
-from distgssl.kernels.shuffle import shrink
-from distgssl.linalg.vectors import Product, Vector, beside, lazily
-from distgssl.runtime.memory import BlockArrays, StoredVector
-from distgssl.runtime.rank import Gathered, Rank
+from distgssl.kernels.links import by_direction, ends_of, merge_mutual
+from distgssl.linalg.vectors import Partitioned, Product, Vector, beside, lazily
+from distgssl.runtime.far import Block, Far, Terms
+from distgssl.runtime.memory import StoredVector, zeros_like
+from distgssl.runtime.rank import Rank
+from distgssl.runtime.shard import PartitionLinks
+from distgssl.store.links import Links
 
 Scaling = Vector | None
 """A diagonal matrix, as a vector of one column. None is the identity."""
@@ -24,15 +27,29 @@ def diagonal_of(scaling: Scaling) -> Any:
     return dense.ONES if scaling is None else scaling
 
 
-def gather(rank: Rank, x: Vector, dtype: DTypeLike = np.float64, right: Scaling = None) -> Gathered:
-    """Put ``right * x`` where products gather from, halo included."""
-    gathered = rank.gathered(x.columns, dtype)
-    if right is None:
-        rank.each(np.copyto, gathered, x)
-    else:
-        rank.each(dense.scale, gathered, x, right)
-    gathered.exchange()
-    return gathered
+def _scaled(x: Vector, scaling: Scaling) -> Vector:
+    return x if scaling is None else lazily(lambda x, by: dense.scale(zeros_like(x), x, by), x, scaling)
+
+
+def _directed(links: Links) -> Terms:
+    """Return the terms of W: an edge carries its target's value to its source."""
+    both = Links(np.empty_like(links.keys), None if links.weights is None else np.empty_like(links.weights))
+    outward = by_direction(*links, both.keys, np.empty(0) if both.weights is None else both.weights)
+    return Terms(both.part(0, outward), both.part(outward))
+
+
+def _symmetric(links: PartitionLinks) -> Block:
+    return Block(Terms(links.outer, links.outer), Terms(links.inner, links.inner), links.loops)
+
+
+def _reweighted(block: Block, change: Callable[[Any], Any]) -> Block:
+    def changed(terms: Terms) -> Terms:
+        pulled = Links(terms.pulled.keys, change(terms.pulled.weights))
+        return Terms(
+            pulled, pulled if terms.pulled is terms.pushed else Links(terms.pushed.keys, change(terms.pushed.weights))
+        )
+
+    return Block(changed(block.outer), changed(block.inner), Links(block.loops.keys, change(block.loops.weights)))
 
 
 class Matrix:
@@ -41,89 +58,90 @@ class Matrix:
     def __init__(self, rank: Rank, name: str) -> None:
         if name not in ("out", "in", "both", "links"):
             raise InputError(f"there is no matrix {name!r}: W is 'out', its transpose 'in', and their maximum 'both'")
-        self.rank = rank
-        loopless = not any(part.self_loops for part in rank.graph.partitions)
-        name = "both" if name == "links" and loopless else name
-        self.name = name if rank.graph.directed or name == "links" else "out"
+        self.rank, self.is_symmetric = rank, name in ("both", "links") or not rank.graph.directed
+        self._has_loops = name != "links" and any(part.self_loops for part in rank.graph.partitions)
+        self.name = name if not self.is_symmetric else "both" if self._has_loops else "links"
 
-    @property
-    def blocks(self) -> BlockArrays:
-        """Each partition's offsets, columns and values."""
-        return self.rank.blocks(self.name) if self.name in ("out", "in") else self.rank.keep(self.name, self._merge)
-
-    def _merge(self) -> BlockArrays:
-        rank, arrays = self.rank, self.rank.block_arrays()
-
-        def merge(i: int, a: Any, b: Any, first: int) -> None:
-            room = len(a[1]) + len(b[1])
-            starts, index = np.zeros(len(a[0]), np.uint64), np.empty(room, a[1].dtype)
-            values = np.empty(room * rank.graph.weighted)
-            count = sparse.merge_greatest(
-                *a, *b, first if self.name == "links" else -len(starts), starts, index, values
+    def _block(self, i: int) -> Block:
+        links = self.rank.links[i]
+        if not self.is_symmetric:
+            return Block(_directed(links.outer), _directed(links.inner), links.loops)
+        if self.rank.graph.directed:
+            links = PartitionLinks(
+                links.outer.rewritten(merge_mutual), links.inner.rewritten(merge_mutual), links.loops
             )
-            arrays.put(
-                i,
-                (starts, shrink(index, count), shrink(values, count) if rank.graph.weighted else None),
-                rank.shard.account,
-            )
+        return _symmetric(links)
 
-        rank.each(merge, rank.index, rank.blocks("out"), rank.blocks("in"), rank.first)
-        return arrays
+    @functools.cached_property
+    def blocks(self) -> Partitioned:
+        """Each partition's `Block`."""
+        rank, name = self.rank, self.name
+        made = Partitioned(self._block)
+        if rank.graph.directed:
+            made = rank.keep_pieces("merged" if self.is_symmetric else "directed", made)
+
+        def oriented(i: int) -> Block:
+            outer, inner, loops = made[i]
+            if name == "in":
+                return Block(Terms(*outer[::-1]), Terms(*inner[::-1]), loops)
+            return Block(outer, inner, loops.part(0, 0) if name == "links" else loops)
+
+        return Partitioned(oriented)
+
+    def _sums(self, name: str, change: Callable[[Any], Any]) -> Vector:
+        def make() -> Vector:
+            blocks, ones = self.blocks, lazily(lambda span: np.ones(len(span)), self.rank.span)
+            out, passes = self.rank.vector(), self.rank.effort.passes
+            self._multiply(Partitioned(lambda i: _reweighted(blocks[i], change)), ones, None, None, out, False)
+            self.rank.effort.passes = passes  # so that a report does not depend on what earlier jobs left
+            return out
+
+        return self.rank.keep_vector(f"{self.name} {name if self.rank.graph.weighted else 'counts'}", make)
 
     def row_sums(self, power: int = 1) -> Vector:
         """Return the sum of each row's values, or of their squares."""
-
-        def sums(block: Any) -> Array:
-            if block[2] is None:
-                return np.diff(block[0]).astype(np.float64)[:, None]
-            out = np.empty((len(block[0]) - 1, 1))
-            sparse.row_totals(block[0], block[2], power, out.ravel())
-            return out
-
-        def make() -> Vector:
-            rank, name = self.rank, self.name
-            if name == "out" and name not in rank.shard.kept:  # PageRank needs no more of W than this
-                return Vector(lambda i: sums(rank.snapshot.unindexed_block(rank.shard.parts[i], name)))
-            blocks = self.blocks
-            return Vector(lambda i: sums(blocks[i]))
-
-        return self.rank.keep_vector(f"{self.name} sums {power if self.rank.graph.weighted else 1}", make)
+        return self._sums(f"sums {power}", lambda weights: weights if weights is None or power == 1 else weights**2)
 
     def row_counts(self) -> Vector:
         """Return the number of entries in each row."""
-        return lazily(lambda block: np.diff(block[0]), self.blocks)
+        return self._sums("counts", lambda _: None)
 
     def loops(self) -> Scaling:
         """Return the diagonal, unless it is zero."""
 
-        def own(block: Any, first: int) -> Array:
-            out = np.zeros(len(block[0]) - 1)
-            sparse.diagonal(*block, first, out)
+        def own(span: range, links: PartitionLinks) -> Array:
+            out = np.zeros(len(span))
+            out[ends_of(links.loops.keys)[0]] = 1 if links.loops.weights is None else links.loops.weights
             return out
 
-        if self.name == "links" or not any(part.self_loops for part in self.rank.graph.partitions):
-            return None
-        return self.rank.keep_vector("loops", lambda: self.rank.map(own, self.blocks, self.rank.first))
+        rank = self.rank
+        return rank.keep_vector("loops", lambda: lazily(own, rank.span, rank.links)) if self._has_loops else None
+
+    def _multiply(self, blocks: Partitioned, x: Vector, left: Scaling, right: Scaling, out: Vector, add: bool) -> None:
+        rank, far = self.rank, Far(self.rank, x.columns, x.dtype, self.is_symmetric)
+
+        def multiply(block: Block, x: Array, cross: Callable[[Array], None], left: Array, out: Array) -> None:
+            cross(y := zeros_like(x))
+            block.add_inside(x, y)
+            dense.scale(out, y, left, add=add)
+
+        rank.each(far.load, rank.index, x, diagonal_of(right))
+        far.visit(multiply, blocks, _scaled(x, right), diagonal_of(left), out)
+        rank.each(far.add_to, rank.index, out, diagonal_of(left))
 
     def times(
         self, x: Vector, left: Scaling = None, right: Scaling = None, out: Vector | None = None, add: bool = False
     ) -> Vector:
         """Return ``left * (M @ (right * x))``, in `out` or added to it. `out` may be `x`."""
-        rank, blocks = self.rank, self.blocks
+        rank = self.rank
         if not isinstance(x, StoredVector) or x.dtype.kind != "f":
             x = lazily(np.ascontiguousarray, x, np.float32 if x.dtype == np.float32 else np.float64)
-        out, most = out or rank.vector(x.columns, x.dtype), rank.allotment.gather_row // x.dtype.itemsize
+        out, most = out or rank.vector(x.columns, x.dtype), rank.allotment.slot // (2 * x.dtype.itemsize)
         if x.columns > most:
             product = beside(*(self.times(x.band(j, j + most), left, right) for j in range(0, x.columns, most)))
             rank.each(np.copyto, out, out + product if add else product)
-            return out
-        rows = gather(rank, x, x.dtype, right).rows
-
-        def multiply(block: Any, left: Array, out: Array) -> None:
-            sparse.multiply(*block, rows, left.ravel(), add, out, width(out))
-
-        rank.each(multiply, blocks, diagonal_of(left), out)
-        rank.effort.passes += 1
+        else:
+            self._multiply(self.blocks, x, left, right, out, add)
         return out
 
     def laplacian(
@@ -134,34 +152,43 @@ class Matrix:
         other: Vector | None = None,
         source: Vector | None = None,
         unit: Scaling = None,
+        memory: Array | None = None,
     ) -> Vector:
-        """Write ``a L x + b x + c other + d source`` to `out`, which may be any of them, for L = unit (D − M) unit."""
-        rank, blocks, degree = self.rank, self.blocks, self.row_sums()
-        rows, factors = gather(rank, x, right=unit).rows, np.array(weights, np.float64)
+        """Write ``a L x + b x + c other + d source`` to `out`, which may be any of them, for L = unit (D − M) unit.
 
-        def step(block: Any, degree: Array, unit: Array, first: int, other: Array, source: Array, out: Array) -> None:
-            sparse.laplacian_step(
-                *block, degree.ravel(), unit.ravel(), rows, first, factors, other, source, out, width(out)
-            )
+        L is applied to differences, so that constants give exactly zero.
+        """
+        rank, factors = self.rank, np.array(weights, np.float64) * (-1, 1, 1, 1)
+        far, units = Far(rank, x.columns, np.float64, True, memory=memory), diagonal_of(unit)
 
-        rank.each(step, blocks, degree, diagonal_of(unit), rank.first, other or out, source or out, out)
-        rank.effort.passes += 1
+        def step(block: Block, scaled: Array, cross: Callable[[Array], None], unit: Array, *vectors: Array) -> None:
+            cross(y := zeros_like(scaled))
+            block.add_inside(scaled, y, differences=True)
+            dense.combine(y, unit.ravel(), *vectors[:3], factors, vectors[3], width(y))
+
+        if rank.halo.slots:
+            rank.each(far.load, rank.index, x, units)
+        far.visit(step, self.blocks, _scaled(x, unit), units, x, other or out, source or out, out, differences=True)
+        if rank.halo.slots:
+            rank.each(far.add_to, rank.index, out, units, factors[0])
         return out
 
     def wide_laplacian(self) -> Product:
         """Return what writes ``(D − M) x`` for any number of columns, in as many passes as memory makes that take."""
-        rank, blocks, widest = self.rank, self.blocks, functools.lru_cache(1)(self.rank.widest_gathered)
+        rank = self.rank
 
-        def multiply(block: Any, *rest: Any) -> None:
-            sparse.laplacian_band(*block, *rest)
+        @functools.lru_cache(1)
+        def room(columns: int) -> Array | None:
+            return rank.borrow(2 * rank.halo.slots * columns) if 16 * columns > rank.allotment.slot else None
 
         def product(x: Vector, out: Vector) -> None:
-            gathered = widest(x.columns)
-            w = width(gathered.rows)
-            for band in np.arange(0, x.columns, len(w)).clip(max=x.columns - len(w)).tolist():
-                rank.each(sparse.take_band, x, band, gathered, w)
-                gathered.exchange()
-                rank.each(multiply, blocks, gathered.rows, rank.first, band, out, w)
-                rank.effort.passes += 1
+            most = rank.allotment.slot // 16
+            if (memory := room(x.columns)) is not None or x.columns <= most:
+                self.laplacian(x, out, memory=memory)
+                return
+            part = rank.vector(most, hot=True)
+            for band in np.arange(0, x.columns, most).clip(max=x.columns - most).tolist():
+                self.laplacian(x.band(band, band + most), part)
+                rank.each(lambda out, part: np.copyto(out[:, band : band + most], part), out, part)
 
         return product

@@ -5,7 +5,7 @@ import os
 import tempfile
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import IO, Any
 
@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from distgssl.base.types import Array
+from distgssl.kernels.bits import LINE
 from distgssl.linalg.vectors import Partitioned, Vector
 
-LINE = 64
 READ_AHEAD = 2
 
 
@@ -45,6 +45,45 @@ def aligned_zeros(size: int) -> Array:
     raw = np.zeros(size + LINE, np.uint8)
     start = -raw.ctypes.data % LINE
     return raw[start : start + size]
+
+
+def zeros_like(x: Array) -> Array:
+    """Return a matrix of zeros, as `zero_rows` does."""
+    return zero_rows(len(x), x.shape[1], x.dtype)
+
+
+def zero_rows(rows: int, columns: int, dtype: DTypeLike) -> Array:
+    """Return such a matrix. Aligning a small one would cost more than it saves."""
+    if rows < 4096:
+        return np.zeros((rows, columns), dtype)
+    return aligned_zeros(rows * columns * np.dtype(dtype).itemsize).view(dtype).reshape(rows, columns)
+
+
+def _buffers(value: Any) -> dict[int, int]:
+    """Return the size of each piece of memory that some nested arrays or bytes keep alive."""
+    if isinstance(value, np.ndarray):
+        owner = value.base if isinstance(value.base, np.ndarray) else value
+        return {id(owner): owner.nbytes}
+    if isinstance(value, dict | list | tuple):
+        items = value.values() if isinstance(value, dict) else value
+        return {key: size for item in items for key, size in _buffers(item).items()}
+    return {id(value): len(value)} if isinstance(value, bytes) else {}
+
+
+class Kept:
+    """Something for each partition that can be made again, and so is kept only while an allowance lasts."""
+
+    def __init__(self, count: int) -> None:
+        self._held: list[Any] = [None] * count
+
+    def __contains__(self, i: int) -> bool:
+        return self._held[i] is not None
+
+    def get(self, i: int, make: Callable[[int], Any], account: Account) -> Any:
+        """Return a partition's."""
+        if (value := self._held[i]) is None and account.charge(sum(_buffers(value := make(i)).values()), self):
+            self._held[i] = value
+        return value
 
 
 class ScratchFile:
@@ -120,7 +159,7 @@ class BlockArrays(Partitioned):
         if (held := self._held[i]) is not None:
             return held
         start, size, layout = self._places[i]
-        if hasattr(os, "posix_fadvise") and (later := self._places.get(i + READ_AHEAD)):
+        if hasattr(os, "posix_fadvise") and (later := self._places.get(i - READ_AHEAD)):
             os.posix_fadvise(self._scratch.file.fileno(), later[0], later[1], os.POSIX_FADV_WILLNEED)
         window = mmap.mmap(self._scratch.file.fileno(), size, offset=start)
         return tuple(place and np.ndarray(place[2], place[1], window, place[0]) for place in layout)  # type: ignore[misc]
@@ -137,7 +176,7 @@ class StoredVector(Vector):
         self.hot, self.lasting = len(accounts) > 1, False
         self._on_disk: BlockArrays | None = None
         if any(account.charge(self.nbytes, self) for account in accounts):
-            whole = aligned_zeros(self.nbytes).view(self.dtype).reshape(-1, columns)
+            whole = zero_rows(int(bounds[-1]), columns, self.dtype)
             self._parts = [whole[start:stop] for start, stop in zip(bounds.tolist(), bounds[1:].tolist())]
         else:
             self._on_disk = BlockArrays(scratch, len(bounds) - 1)

@@ -14,16 +14,17 @@ class Needs:
     cold: int = 16
     """For each node and column of a batch: other vectors."""
     per_node: int = 48
-    per_entry: int = 0
-    """For each entry of W and its transpose, in matrices that the method builds."""
+    per_link: int = 0
+    """For each stored link, in matrices that the method builds and would keep."""
     finds_pi: bool = False
-    """It sweeps a copy of one orientation."""
-    orientations: int = 2
-    """Of W, that it loads."""
+    eliminates: bool = False
+    """Its hot vectors may leave out the leaves."""
     temporaries: int = 0
     """For each node of the partition at hand, if more than usual."""
     constant: int = 0
-    traffic: int = 4
-    """Sent for each halo node and column in one iteration."""
-    gathered: int = 16
-    """For each node: the least that the vector that products gather from must hold."""
+    traffic: int = 8
+    """Sent and received for each halo node and column in one iteration."""
+    lane: int = 16
+    """For each node with a slot and each column of a batch: its value and its sum."""
+    gathered: int = 0
+    """For each node, where the method needs whole rows: the values that those gather."""

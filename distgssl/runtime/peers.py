@@ -25,7 +25,7 @@ from distgssl.base.location import Location
 from distgssl.base.monitor import Monitor, Progress
 from distgssl.base.types import Array
 from distgssl.base.workspace import Workspace
-from distgssl.runtime.comm import Comm, PeerLostError
+from distgssl.runtime.comm import Combine, Comm, PeerLostError
 from distgssl.runtime.plan import EXCHANGE_BYTES
 
 HANDLER = "distgssl_stream"
@@ -115,12 +115,23 @@ class Peers(Comm):
                 raise PeerLostError(f"the worker {self._worker.address} lost touch with {self._addresses[source]}")
             return body
 
+    def _post(self, target: int, value: Any) -> None:
+        data = pickle.dumps(value)
+        self._send(target, data if len(data) < 1 << 16 else to_serialize(data))
+
     def swap(self, values: list[Any]) -> list[Any]:
         """Send ``values[r]`` to each rank r, and return what each sent here."""
         for r in self._others:
-            data = pickle.dumps(values[r])
-            self._send(r, data if len(data) < 1 << 16 else to_serialize(data))
+            self._post(r, values[r])
         return [values[r] if r == self.rank else pickle.loads(self._wait(r)) for r in range(self.size)]
+
+    def gather(self, value: Any) -> list[Any]:
+        """Return every rank's value, in rank order. What a rank knows doubles with each message that it gets."""
+        known = [value]
+        while len(known) < self.size:
+            self._post((self.rank - len(known)) % self.size, known[: self.size - len(known)])
+            known += pickle.loads(self._wait((self.rank + len(known)) % self.size))
+        return known[-self.rank :] + known[: -self.rank]
 
     def _share_memory(self) -> dict[int, tuple[Array, Array]]:
         """Map two buffers each way for every peer on this host that can see this rank's scratch folder."""
@@ -143,26 +154,29 @@ class Peers(Comm):
         self.gather(None)  # no file may go before all have mapped it
         return maps
 
-    def move(self, rows: Array, send: list[Array], receive: list[slice], pick: Callable[..., None]) -> None:
-        """Exchange in rounds of bounded size. A peer's round proves that it has read our round before last."""
+    def move(self, rows: Array, send: list[Array], receive: list[Array], combine: Combine | None) -> None:
+        """Exchange with one peer after another, in a fixed order and in rounds of bounded size.
+
+        A peer's round proves that it has read our round before last.
+        """
         if self._maps is None:
             self._maps = self._share_memory()
-        step = self._chunk // rows.strides[0]
-        counts = {r: max(len(send[r]), receive[r].stop - receive[r].start) for r in self._others}
-        for start in range(0, max(counts.values(), default=0), step):
-            active = [r for r in self._others if start < counts[r]]
-            for r in active:
-                chosen = send[r][start : start + step]
-                size = len(chosen) * rows.strides[0]
-                out = self._maps[r][0][self._rounds[r] % 2, :size] if r in self._maps else np.empty(size, np.uint8)
-                pick(rows, chosen, out.view(rows.dtype).reshape(-1, rows.shape[1]))
+        whole = rows.view(f"V{rows.shape[1] * rows.itemsize}")[:, 0]  # as single values, rows are picked much faster
+        for r in ((turn - self.rank) % self.size for turn in range(self.size)):
+            step = (self._chunk if r in self._maps else EXCHANGE_BYTES // 2) // whole.itemsize
+            for start in range(0, max(len(send[r]), len(receive[r])), step):
+                out, targets = whole[send[r][start : start + step]].view(np.uint8), receive[r][start : start + step]
+                if r in self._maps:
+                    self._maps[r][0][self._rounds[r] % 2, : len(out)] = out
                 self._send(r, None if r in self._maps else to_serialize(out.data))
-                self.sent += size
-            for r in active:
-                body, target = self._wait(r), rows[receive[r]][start : start + step].reshape(-1).view(np.uint8)
+                body = self._wait(r)
                 source = self._maps[r][1][self._rounds[r] % 2] if r in self._maps else np.frombuffer(body, np.uint8)
-                target[:] = source[: len(target)]
+                values = source[: len(targets) * whole.itemsize].view(rows.dtype)
+                whole[targets] = (combine(whole[targets].view(rows.dtype), values) if combine else values).view(
+                    whole.dtype
+                )
                 self._rounds[r] += 1
+                self.sent += len(out)
 
     def close(self) -> None:
         """Close the connections once their last messages are out."""

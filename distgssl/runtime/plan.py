@@ -1,10 +1,11 @@
 """Predicting a solve's memory, and deciding what stays in it.
 
-Only the vector that products gather from must be in memory. After it come, while they fit, the solver's working
-vectors, the other vectors and the blocks; the rest is mapped from scratch one partition at a time.
+Only the values at the halo's slots must be in memory. After them come, while they fit, the solver's working vectors and
+the other vectors, whose rest is mapped from scratch one partition at a time, and then the links, whose rest is streamed
+from the store.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -54,27 +55,42 @@ class Allotment:
     parts: range
     nodes: int
     halo: int
-    """A bound on the other ranks' nodes that its rows touch."""
+    """A bound on the other ranks' nodes that its links touch."""
+    slots: int
+    """Those, and its own nodes that other partitions' links touch."""
     threads: int
-    gather_row: int
+    slot: int
+    gathered: int
+    """What the shared memory holds for each slot, and otherwise for each node."""
+    whole_rows: bool
     working: int
     """Temporaries, maps and exchange buffers."""
     hot: int
     cold: int
     blocks: int
+    compressed: int
+    """The links, as the store has them."""
 
-    def required(self, halo: int | None = None) -> int:
-        """Return what cannot go to disk: also the halo's numbers, here and on the ranks that send it."""
-        halo = self.halo if halo is None else halo
-        return self.working + (self.nodes + halo) * self.gather_row + 8 * halo
+    def shared(self) -> int:
+        """Return the memory that passes over the links use in turn: for products, components or whole rows."""
+        return max(self.slots * self.slot, self.slots * 24 + (self.nodes + self.halo) * self.gathered)
+
+    def required(self) -> int:
+        """Return what cannot go to disk: also the slots' numbers and scales, and what crosses between ranks."""
+        return self.working + self.shared() + 20 * self.slots + (8 * self.nodes + 24 * self.halo if self.halo else 0)
 
     def peak(self) -> int:
         """Return the most that it will add to its process."""
         return SLACK + self.required() + sum(map(min, (self.hot, self.cold, self.blocks), self.allowances()))
 
-    def allowances(self, halo: int | None = None) -> tuple[int, int, int]:
+    def packed(self) -> int:
+        """Return the memory for compressed links, which come first where the decoded ones cannot all stay."""
+        allowance = self.allowances()[2]
+        return min(allowance, self.compressed) if allowance < 3 * self.compressed else 0
+
+    def allowances(self) -> tuple[int, int, int]:
         """Return the memory for hot vectors, cold vectors and blocks."""
-        left = max(0, self.host.usable - self.required(halo))
+        left = max(0, self.host.usable - self.required())
         hot = min(left, self.hot)
         cold = min(left - hot, self.cold)
         # Whatever the estimates leave over is shared, since a method may ask for more of either.
@@ -107,7 +123,7 @@ class Plan:
                     "peak_memory": own.host.overhead + own.peak(),
                     "vectors_on_disk": sum(wanted[:2]) - sum(kept[:2]),
                     "blocks_on_disk": wanted[2] - kept[2],
-                    "scratch": sum(wanted) - sum(kept),
+                    "scratch": sum(wanted[:2]) - sum(kept[:2]),
                     "traffic_per_iteration": own.halo * self.width * self.needs.traffic,
                 }
             )
@@ -116,7 +132,7 @@ class Plan:
 
 def assign(graph: Generation, hosts: list[Host]) -> list[range]:
     """Give each of the first hosts consecutive partitions, in proportion to its threads."""
-    cost = np.cumsum([sum(part.entries.values()) + 16 * part.rows for part in graph.partitions])
+    cost = np.cumsum([2 * part.links + 16 * part.rows for part in graph.partitions])
     power = np.cumsum([host.threads for host in hosts[: len(cost)]])
     cuts = [0]
     for rank, reach in enumerate(power[:-1] / power[-1] * cost[-1]):
@@ -127,28 +143,29 @@ def assign(graph: Generation, hosts: list[Host]) -> list[range]:
 
 def _allot(graph: Generation, parts: range, host: Host, needs: Needs, width: int) -> Allotment:
     own = graph.partitions[parts.start : parts.stop]
-    nodes, entries = sum(part.rows - part.removed for part in own), sum(sum(part.entries.values()) for part in own)
-    alone = len(own) == len(graph.partitions)
-    halo = 0 if alone else min(graph.nodes - nodes, int(entries * (1 - graph.in_block)))
-    entry = 12 if graph.weighted else 4
-    rows, most = max(part.rows for part in own), max(sum(part.entries.values()) for part in own)
-    # A thread holds a partition's blocks while it decodes or builds one, or some rows of several vectors.
-    thread = max(
-        most * (2 * entry + max(16, 3 * needs.per_entry - 4)) + rows * 64,
-        most * entry + rows * max(needs.temporaries, 96 + 56 * width),
-    )
-    working = needs.constant + (0 if alone else 5 * EXCHANGE_BYTES + graph.nodes // 4)
+    nodes, links = sum(part.rows - part.removed for part in own), sum(part.links for part in own)
+    shared, everywhere = sum(part.shared for part in own), sum(part.shared for part in graph.partitions)
+    alone, whole_rows = len(own) == len(graph.partitions), needs.gathered > 0
+    halo = graph.nodes - nodes if whole_rows else min(everywhere - shared, int(links * (1 - graph.in_block)))
+    link = 16 if graph.weighted else 8
+    rows, most = max(part.rows for part in own), max(part.links for part in own)
+    # A thread holds a partition's links in several forms while it decodes them, and some rows of several vectors.
+    thread = most * (4 * link + 24 * whole_rows) + rows * max(needs.temporaries, 96 + 56 * width)
+    working = needs.constant + graph.nodes // 4 + (0 if alone else 5 * EXCHANGE_BYTES)
     working += graph.nodes // 4 if any(part.removed for part in graph.partitions) else 0
-    gather_row = max(needs.gathered, 8 * width)
-    room = host.usable - working - (nodes + halo) * gather_row - 8 * halo
-    threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
-    stored = (entries * entry + 16 * nodes) * ((needs.orientations if graph.directed else 1) + needs.finds_pi) // 2
-    return Allotment(
-        host, parts, nodes, halo, threads, gather_row, working + threads * thread,
-        hot=nodes * width * needs.hot,
+    working += graph.nodes if graph.format_version == 1 else 0
+    solved = shared if needs.eliminates and graph.has_many_leaves(everywhere) else nodes
+    allotment = Allotment(
+        host, parts, nodes, halo, shared + halo, 1, max(16, needs.lane * width),
+        max(needs.gathered, 4 if graph.nodes <= 1 << 32 else 8), whole_rows, working,
+        hot=solved * width * needs.hot,
         cold=nodes * (width * needs.cold + needs.per_node),
-        blocks=stored + (entries * needs.per_entry + 16 * nodes if needs.per_entry else 0),
+        blocks=links * (link * (1 + graph.directed + needs.finds_pi) + needs.per_link) + 48 * nodes,
+        compressed=links * (link - 5),
     )  # fmt: skip
+    room = host.usable - allotment.required()
+    threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))
+    return replace(allotment, threads=threads, working=working + threads * thread)
 
 
 def make_plan(graph: Generation, hosts: list[Host], needs: Needs, width: int | None = None) -> Plan:
@@ -164,7 +181,7 @@ def make_plan(graph: Generation, hosts: list[Host], needs: Needs, width: int | N
     if width and fits(resumed := plan(width), False):
         return resumed
     plans = [plan(width) for width in WIDTHS if width < 2 * needs.columns]
-    # Two columns cost the gathered vector no more than one, and halve the passes over the edges.
+    # Two columns cost the slots little more than one, and halve the passes over the links.
     narrow = [each for each in plans if each.width <= 2]
     for each, hot in [*((each, True) for each in plans if each.width > 1), *((each, False) for each in narrow)]:
         if fits(each, hot):

@@ -1,122 +1,175 @@
-"""Copies of the graph's matrices that are laid out for one solver's many products."""
+"""``I − S − Σ u vᵀ`` for a scaled symmetric matrix S of the graph, as CG applies it many times."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from distgssl.base.types import Array
-from distgssl.kernels import dense, sparse, sweeps, symmetric
-from distgssl.kernels.lanes import width
-from distgssl.kernels.shuffle import shrink
+from distgssl.kernels import dense, products
+from distgssl.kernels.links import ends_of
 from distgssl.linalg.block_jacobi import BlockJacobi
-from distgssl.linalg.vectors import Operator, Partitioned, Vector, beside, lazily
-from distgssl.runtime.matrix import Matrix, gather
-from distgssl.runtime.memory import BlockArrays
+from distgssl.linalg.cg import Transformed
+from distgssl.linalg.vectors import Partitioned, Vector, beside
+from distgssl.runtime.far import Block, Far, Terms
+from distgssl.runtime.matrix import Matrix
+from distgssl.runtime.memory import Kept, zero_rows
+from distgssl.store.links import Links
 
-CACHED_NODES = 500_000
-"""Past this a vector outgrows the cache. A partition that touches most of it then does better to read it in order."""
 Pairs = list[tuple[Vector, Vector]]
+Cross = Callable[[Array], None]
 
 
-class ScaledColumns:
-    """``M diag(scale)`` as the transitions of a walk, for `linalg.power`."""
+def _scaled_blocks(matrix: Matrix, s: Vector, t: Vector, two_terms: bool, dtype: DTypeLike) -> Partitioned:
+    """Give each edge the value ``s_source w t_target``. The values are kept while they fit, and the keys are shared."""
+    rank, halo = matrix.rank, matrix.rank.halo
+    mirrored = two_terms and matrix.is_symmetric  # a link then stands for two edges
+    scales, far_scales, kept = beside(s, t), np.empty((halo.slots, 2)), Kept(rank.count)
 
-    def __init__(self, matrix: Matrix, scale: Vector) -> None:
-        self._matrix, self._scale, self.sinks, rank = matrix, scale, scale == 0, matrix.rank
-        extreme = (scale > 1e12) | ((scale > 0) & (scale < 1e-12))
-        self.fits_single = not (rank.graph.weighted and rank.max(np.any, extreme))
-        self._rounded: Vector | None = None
+    def load(i: int, scales: Array) -> None:
+        far_scales[halo.first[i] : halo.first[i + 1]] = scales.take(halo.rows[i], axis=0)
 
-    def times(self, x: Vector, out: Vector) -> None:
-        """Write the product."""
-        self._matrix.times(x, right=self._scale, out=out)
+    rank.each(load, rank.index, scales)
+    halo.fetch(rank.comm, far_scales)
 
-    def _arranged(self, dtype: DTypeLike) -> BlockArrays:
-        rank = self._matrix.rank
-        passing = Matrix(rank, "in" if self._matrix.name == "out" else "out").row_sums()
+    def block(i: int) -> Block:
+        if matrix.is_symmetric:
+            (outer, _), (inner, _), loops = matrix.blocks[i]
+        else:
+            outer, inner, loops = rank.links[i]
 
-        def make() -> BlockArrays:
-            def arrange(i: int, block: Any, passing: Array, first: int) -> None:
-                arrays.put(i, sweeps.arrange(*block[:3], passing, first, rank.shard.extent, dtype), rank.shard.account)  # type: ignore[call-arg]
+        def compute(i: int) -> tuple[Array, Array]:
+            own, values = scales[i], (np.empty(len(outer.keys), dtype), np.empty(len(inner.keys), dtype))
+            products.scale_links(*outer, own, far_scales, mirrored, values[0])
+            products.scale_links(*inner, own, own, mirrored, values[1])
+            return values
 
-            arrays = rank.block_arrays()
-            rank.each(arrange, rank.index, self._matrix.blocks, passing, rank.first)
-            return arrays
+        outer, inner = map(Links, (outer.keys, inner.keys), kept.get(i, compute, rank.shard.account))
+        return Block(Terms(outer, outer), Terms(inner, inner), loops.part(0, 0))
 
-        return rank.keep(f"{self._matrix.name} arranged {dtype if rank.graph.weighted else ''}", make)
-
-    def sweeps(self, x: Vector, b: Vector) -> Iterator[Callable[[Partitioned], float]]:
-        """Yield Gauss–Seidel sweeps. Other partitions' entries are those from before the sweep."""
-        rank, blocks = self._matrix.rank, self._arranged(b.dtype)
-        scale = self._rounded = self._rounded or rank.store(lazily(np.asarray, self._scale, b.dtype), hot=True)
-        both, old, new = rank.flat(b.dtype), rank.gathered(1, b.dtype), rank.gathered(1, b.dtype, slot=1)
-
-        def sweep_rows(block: Any, *vectors: Array) -> float:
-            return sweeps.sweep(*block, both, *(vector.ravel() for vector in vectors))
-
-        def sweep(changes: Partitioned) -> float:
-            old.exchange()
-            rank.effort.passes += 1
-            return rank.sum(sweep_rows, blocks, new, scale, b, x, changes)
-
-        rank.each(lambda x, scale, old, new: np.copyto(new, np.multiply(x, scale, out=old)), x, scale, old, new)
-        while True:
-            yield sweep
-            rank.each(np.copyto, old, new)
+    return Partitioned(block)
 
 
-def _split(a: Matrix, transposed: Matrix | None, s: Vector, t: Vector, blocked: bool, dtype: DTypeLike) -> BlockArrays:
-    """Hold the entries off the diagonal: if `blocked`, those inside each partition apart from the rest."""
-    rank, first_term, second_term = a.rank, a.blocks, transposed.blocks if transposed else None
-    scales, kept = gather(rank, beside(s, t)).rows, rank.block_arrays()
+class UnitDiagonal:
+    """The matrix whose S is the part of ``diag(s) W diag(t) + diag(t) Wᵀ diag(s)`` off its diagonal.
 
-    def build(i: int, a: Any, b: Any, first: int) -> None:
-        rows = len(a[0]) - 1
-        b = b or (np.zeros(rows + 1, np.uint64), *a[1:])
-        room = len(a[1]) + int(b[0][-1]) + 1
-        lower = np.zeros(rows + 1, np.uint64), np.empty(room, np.uint32), np.empty(room, dtype)
-        outer = np.zeros(rows + 1, np.uint64), np.empty(room, a[1].dtype), np.empty(room, dtype)
-        low, out = symmetric.split(*a, *b, scales, first, rows * blocked, *lower, *outer)
-        arrays: Any = outer[0], shrink(outer[1], out), shrink(outer[2], out)
-        if blocked:
-            arrays = lower[0], shrink(lower[1], low), shrink(lower[2], low), *arrays
-        elif rank.nodes > CACHED_NODES and rank.graph.in_block < 0.5 and out > rank.nodes / 2:
-            arrays = symmetric.by_column(arrays[0], arrays[1], arrays[2], rank.shard.extent)
-        kept.put(i, arrays, rank.shard.account)
-
-    rank.each(build, rank.index, first_term, second_term, rank.first)
-    return kept
-
-
-def unit_diagonal(
-    a: Matrix, transposed: Matrix | None, s: Vector, t: Vector, pairs: Pairs, blocked: bool, dtype: DTypeLike
-) -> Operator:
-    """Return ``I − S − Σ u vᵀ``, for the part S of ``diag(s) A diag(t) + diag(t) Aᵀ diag(s)`` off its diagonal.
-
-    `transposed` is None if A is symmetric and s equals t; S is then the first term alone. With `blocked` the operator
-    is a `BlockJacobi`.
+    Without `two_terms`, `matrix` is symmetric, s equals t, and S is only ``diag(s) M diag(s)``.
     """
-    rank, rows = a.rank, _split(a, transposed, s, t, blocked, dtype)
 
-    def counted(columns: int, dtype: DTypeLike) -> Any:
-        rank.effort.passes += 1
-        return rank.gathered(columns, dtype)
+    def __init__(self, matrix: Matrix, s: Vector, t: Vector, two_terms: bool, pairs: Pairs, dtype: DTypeLike) -> None:
+        self.rank, self.pairs, self.blocks = matrix.rank, pairs, _scaled_blocks(matrix, s, t, two_terms, dtype)
 
-    def product(p: Vector, q: Vector) -> Array:
-        def subtract(rows: Any, p: Array, q: Array, *us: Array) -> Array:
-            q[:] = p
+    def __call__(self, p: Vector, q: Vector) -> Array:
+        """Write the product with p, and return ``p · q``."""
+        rank, far = self.rank, Far(self.rank, p.columns, p.dtype, True)
+        sums = [rank.sum(dense.column_sums, p, v) for _, v in self.pairs]
+
+        def multiply(block: Block, p: Array, cross: Cross, q: Array, *us: Array) -> None:
+            q[:] = 0
+            cross(q)
+            block.add_inside(p, q)
             for u, weights in zip(us, sums):
-                dense.add_outer(q, u, -weights)
-            if len(rows) == 2:
-                symmetric.subtract_by_column(*rows, x, q, width(q))
-            else:
-                sparse.multiply(*rows, x, np.full(len(q), -1.0), True, q, width(q))
-            return dense.dot(p, q)
+                dense.add_outer(q, u, weights)
 
-        sums, x = [rank.sum(dense.column_sums, p, v) for _, v in pairs], gather(rank, p, p.dtype).rows
-        rank.effort.passes += 1
-        return rank.sum(subtract, rows, p, q, *(u for u, _ in pairs))
+        def finish(i: int, p: Array, q: Array) -> Array:
+            far.add_to(i, q)
+            return dense.subtract_from(p, q, p)
 
-    return BlockJacobi(rank, rows, counted, pairs) if blocked else product
+        if rank.halo.slots:
+            rank.each(far.load, rank.index, p)
+        far.visit(multiply, self.blocks, p, q, *(u for u, _ in self.pairs))
+        return rank.sum(finish, rank.index, p, q)
+
+    def transformed(self, blocked: bool) -> Transformed:
+        """Return it with block-Jacobi, or else without its leaves if those are most of the nodes."""
+        rank = self.rank
+        if blocked:
+            return BlockJacobi(rank, self, self.blocks, lambda p: Far(rank, p.columns, p.dtype, True), self.pairs)
+        slots = rank.sum(len, Partitioned(rank.halo.rows.__getitem__))
+        if self.pairs or not rank.graph.has_many_leaves(slots):
+            return Transformed(rank, self)
+        return WithoutLeaves(self)
+
+
+class WithoutLeaves(Transformed):
+    """The Schur complement that is left when the *leaves*, which are no link's column, are eliminated.
+
+    No two leaves are linked, so their block is the identity, and each is exactly the sum of what it pulls. On a host
+    graph, that leaves CG a third of the nodes and takes a third fewer iterations.
+    """
+
+    def __init__(self, whole: UnitDiagonal) -> None:
+        self._rank, self._blocks, rank = whole.rank, whole.blocks, whole.rank
+
+        def core(i: int, links: Any) -> list[Array]:
+            """Return the rows that stay, and the places among those of the ones with slots."""
+            stays, (rows, columns, _) = np.zeros(len(rank.span[i]), bool), ends_of(links.inner.keys)
+            stays[rank.halo.rows[i]] = True
+            stays[columns[~stays[rows]]] = True
+            return [np.flatnonzero(stays).astype(np.uint32), (stays.cumsum(dtype=np.uint32) - 1)[rank.halo.rows[i]]]
+
+        arrays = rank.keep_arrays("core", Partitioned(lambda i: core(i, rank.links[i])))
+        self._rows, self._places = Partitioned(lambda i: arrays[i][0]), Partitioned(lambda i: arrays[i][1])
+        super().__init__(rank.among(self._rows), whole)
+
+    def _far(self, x: Vector) -> Far:
+        return Far(self._rank, x.columns, x.dtype, False, self._places)
+
+    def _pulled(self, far: Far, block: Block, span: range, rows: Array, p: Array) -> tuple[Array, Array]:
+        """Return a vector that is zero at the leaves, and what each row pulls from it."""
+        x, y = zero_rows(len(span), p.shape[1], p.dtype), zero_rows(len(span), p.shape[1], p.dtype)
+        dense.put_rows(x, rows, p)
+        far.pull(block.outer.pulled, y)
+        block.add_inside(x, y)
+        return x, y
+
+    def forward(self, b: Vector) -> Vector:
+        """Return the right-hand side of the rest, to which the leaves pass on theirs."""
+        far, out = self._far(b), self.space.vector(b.columns, b.dtype, hot=True)
+
+        def pass_on(i: int, block: Block, rows: Array, b: Array, out: Array) -> None:
+            x, y = b.copy(), b.copy()
+            dense.put_rows(x, rows, np.zeros_like(out))
+            far.push(i, block.outer.pushed, x)
+            block.add_inside(x, y)
+            out[:] = dense.take_rows(y, rows)
+
+        self._rank.each(far.load, self._rank.index, out)
+        far.each(pass_on, self._blocks, self._rows, b, out, pulls=False)
+        self._rank.each(far.add_to, self._rank.index, out)
+        return out
+
+    def backward(self, x: Vector, b: Vector) -> Vector:
+        """Return the whole solution, in the place of b."""
+        far = self._far(x)
+
+        def fill_in(_: int, block: Block, span: range, rows: Array, x: Array, b: Array) -> None:
+            b += self._pulled(far, block, span, rows, x)[1]
+            dense.put_rows(b, rows, x)
+
+        self._rank.each(far.load, self._rank.index, x)
+        far.each(fill_in, self._blocks, self._rank.span, self._rows, x, b, pushes=False)
+        return b
+
+    def __call__(self, p: Vector, q: Vector) -> Array:
+        """Write the product with p, and return ``p · q``."""
+        rank, far = self._rank, self._far(p)
+
+        def multiply(i: int, block: Block, span: range, rows: Array, p: Array, q: Array) -> None:
+            again, x = self._pulled(far, block, span, rows, p)
+            q[:] = dense.take_rows(x, rows)
+            dense.put_rows(x, rows, p)  # the leaves push what they have pulled, and the rest their own
+            far.push(i, block.outer.pushed, x)
+            dense.put_rows(again, rows, q)
+            dense.put_rows(x, rows, np.zeros_like(p))
+            block.add_inside(x, again)
+            q[:] = dense.take_rows(again, rows)
+
+        def finish(i: int, p: Array, q: Array) -> Array:
+            far.add_to(i, q)
+            return dense.subtract_from(p, q, p)
+
+        rank.each(far.load, rank.index, p)
+        far.each(multiply, self._blocks, rank.span, self._rows, p, q)
+        return rank.sum(finish, rank.index, p, q)

@@ -1,49 +1,30 @@
 """One process's part in a solve: its partitions, vectors over them, and sums over all ranks."""
 
+import contextlib
+import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from distgssl.base.errors import CancelledError
 from distgssl.base.monitor import Monitor
 from distgssl.base.types import Array
-from distgssl.kernels.dense import pick_rows
 from distgssl.linalg.vectors import Loop, Partitioned, Vector, lazily, pieces
 from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints, Effort
 from distgssl.runtime.comm import Comm, total
-from distgssl.runtime.memory import Account, BlockArrays, ScratchFile, StoredVector, aligned_zeros
+from distgssl.runtime.halo import Halo
+from distgssl.runtime.memory import Account, BlockArrays, Kept, ScratchFile, StoredVector, aligned_zeros
 from distgssl.runtime.plan import Plan
-from distgssl.runtime.shard import Shard
+from distgssl.runtime.shard import LinkStream, Shard
 from distgssl.store.snapshot import Snapshot
 
 T = TypeVar("T")
-
-
-class Gathered(Vector):
-    """The one vector that products gather from: a rank's own rows, and its halo.
-
-    Every `Rank.gathered` is a view of the same memory, so one is valid until the next is asked for.
-    """
-
-    def __init__(self, rank: "Rank", rows: Array) -> None:
-        self.rows, self._rank = rows, rank
-
-    def __getitem__(self, i: int) -> Array:
-        return self.rows[self._rank.local[i] : self._rank.local[i + 1]]
-
-    def exchange(self) -> None:
-        """Fetch the halo's current values from their owners."""
-        self._rank.comm.move(self.rows, self._rank.shard.send, self._rank.shard.receive, pick_rows)
-
-    def return_halo(self) -> None:
-        """Add the halo's values to their owners' rows. Use integers, which add up alike in any order."""
-        shard = self._rank.shard
-        for rows, values in zip(shard.send, self._rank.comm.swap([self.rows[part] for part in shard.receive])):
-            self.rows[rows] += values
 
 
 class Rank:
@@ -63,39 +44,49 @@ class Rank:
         self.snapshot, self.shard, self.comm, self.scratch, self.monitor = snapshot, shard, comm, scratch, monitor
         self.graph, self.nodes, self.width = snapshot.generation, snapshot.nodes, plan.width
         self.allotment, self.effort = plan.allotments[comm.rank], Effort(plan.width)
-        self.checkpoints = Checkpoints(checkpoints, every, comm, shard.parts, monitor, self.effort, self.vector)
+        self.checkpoints = Checkpoints(checkpoints, every, comm, shard.parts, monitor, self.effort, self._allocate)
         self.bounds, self.count = snapshot.bounds[shard.parts.start : shard.parts.stop + 1], len(shard.parts)
         self.index = Partitioned(lambda i: i)
         self.span = Partitioned(lambda i: range(*self.bounds[i : i + 2].tolist()))
         """Each partition's global node numbers."""
-        self.first = Partitioned(lambda i: self.local[i])
-        """Where each partition's rows start in a `Gathered` vector."""
         self.numbers = Vector(lambda i: np.arange(*self.bounds[i : i + 2]))
         """Each node's global number."""
         self.batch = (0, 1)
         """Which batch of columns is being solved, and of how many."""
+        self._rows: list[int] = np.diff(self.bounds).tolist()
+        self._failures: list[BaseException] = []
         self._lasting, self._pool = ScratchFile(scratch), ThreadPoolExecutor(self.allotment.threads, "distgssl")
+        own = self.allotment
+        self.links = LinkStream(snapshot, shard, own.threads, Account(own.packed()), self.block_arrays())
+        """Each partition's `PartitionLinks`."""
 
     def prepare(self) -> None:
-        """Load what exchange needs, and divide the memory."""
+        """Find the halo, and divide the memory."""
         shard, own = self.shard, self.allotment
-        shard.account.allowance = own.allowances()[2]
-        if self.comm.size > 1 and not shard.send:
+        shard.account.allowance = own.allowances()[2] - own.packed()
+        if "halo" not in shard.kept:
             self.monitor.update("loading blocks")
-            shard.connect(self.snapshot, self.comm, self.scratch, lambda read: self.each(read, self.index))
-        halo = shard.extent - own.nodes
-        if own.required(halo) > own.host.usable:
-            raise own.host.refuse(own.required(halo), "this job")
-        hot, cold, blocks = own.allowances(halo)
-        shard.account.allowance = blocks
-        self._hot, self._cold = Account(hot), Account(cold - max(0, shard.account.used - blocks))
-        self.local = (self.bounds - shard.start + shard.offset).tolist()
-        self._arena = aligned_zeros(shard.extent * own.gather_row)
+            self.links.connect(self.comm, lambda function: self.each(function, self.index))
+        self.halo: Halo = shard.kept["halo"]
+        found = replace(own, slots=self.halo.slots, halo=max(self.halo.size, own.halo * own.whole_rows))
+        if found.required() > own.host.usable:
+            raise own.host.refuse(found.required(), "this job")
+        hot, cold, blocks = found.allowances()
+        shard.account.allowance = blocks - own.packed()
+        self._hot, self._cold = Account(hot), Account(cold - max(0, shard.account.used - shard.account.allowance))
+        self._shared = aligned_zeros(found.shared())
 
     def close(self) -> None:
         """Stop the threads and let go of the memory."""
         self._pool.shutdown(cancel_futures=True)
+        self.links.close()
         vars(self).clear()
+
+    def among(self, rows: Partitioned) -> "Rank":
+        """Return the space of the vectors that have only some `rows` of each partition."""
+        space = copy.copy(self)
+        space._rows = [len(rows[i]) for i in range(self.count)]
+        return space
 
     def loop(self, name: str, start: Callable[[], dict[str, Any]]) -> Iterator[Loop]:
         """Yield a state once for each step, without end. `start` makes it, unless it comes from a checkpoint."""
@@ -114,39 +105,59 @@ class Rank:
         self.answers(call, *args)
 
     def answers(self, function: Callable[..., T], *args: Any) -> list[T]:
-        """Do the same, and return what each call returned."""
+        """Do the same, and return what each call returned.
+
+        The last partition starts first. Where links are short, those before it then never wait for its pushes.
+        """
         results: list[Any] = [None] * self.count
-        turn = itertools.count()
-        failed: list[BaseException] = []
+        turn, failures = itertools.count(self.count - 1, -1), self._failures
 
         def work() -> None:
             try:
-                while (i := next(turn)) < self.count and not failed:
-                    self.monitor.check()
+                while (i := next(turn)) >= 0:
+                    self.check()
                     results[i] = function(*pieces(args, i))
             except BaseException as error:
-                failed.append(error)
+                failures.append(error)
 
         helpers = [self._pool.submit(work) for _ in range(self.allotment.threads - 1)]
         work()
-        wait(helpers)
-        if failed:
-            raise failed.pop(0)
+        if helpers:
+            wait(helpers)
+        if failures:
+            del failures[1:]
+            raise failures.pop()
         return results
+
+    def check(self) -> None:
+        """Raise if the job is no longer wanted, or another thread has failed."""
+        self.monitor.check()
+        if self._failures:
+            raise CancelledError("another thread failed")
+
+    @contextlib.contextmanager
+    def meanwhile(self, exchange: Callable[[], None]) -> Iterator[None]:
+        """Talk to the other ranks on another thread, during a block that does not."""
+        talking = self._pool.submit(exchange)
+        yield
+        talking.result()
+
+    def _gather(self, value: T) -> list[T]:
+        values = self.comm.gather((value, self.checkpoints.is_due()))
+        self.checkpoints.due = values[0][1]  # the first rank's clock decides for all
+        return [value for value, _ in values]
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return the answers of `each` for all the graph's partitions, in order."""
-        answers = self.comm.gather((self.answers(function, *args), self.checkpoints.is_due()))
-        self.checkpoints.due = answers[0][1]  # the first rank's clock decides for all
-        return [answer for answers_of_rank, _ in answers for answer in answers_of_rank]
+        return [answer for answers in self._gather(self.answers(function, *args)) for answer in answers]
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
         """Add up a number or array over all partitions."""
-        return total(self.collect(function, *args))
+        return total(self._gather(total(self.answers(function, *args))))
 
     def max(self, function: Callable[..., Any], *args: Any) -> Any:
         """Take the greatest over all partitions, element by element."""
-        return np.max(self.collect(function, *args), axis=0)
+        return np.max(self._gather(np.max(self.answers(function, *args), axis=0)), axis=0)
 
     def vector(
         self, columns: int = 1, dtype: DTypeLike = np.float64, hot: bool = False, lasting: bool = False
@@ -155,9 +166,12 @@ class Rank:
 
         The `lasting` ones, of which there may be one for each class, share a file that is freed only at the end.
         """
+        return self._allocate(self._rows, columns, dtype, hot, lasting)
+
+    def _allocate(self, rows: list[int], columns: int, dtype: DTypeLike, hot: bool, lasting: bool) -> Vector:
         accounts, file = [self._hot, self._cold] if hot else [self._cold], ScratchFile(self.scratch)
         vector = StoredVector(
-            self.bounds - self.bounds[0], columns, dtype, accounts, self._lasting if lasting else file
+            np.array([0, *itertools.accumulate(rows)]), columns, dtype, accounts, self._lasting if lasting else file
         )
         vector.lasting = lasting
         return vector
@@ -195,26 +209,15 @@ class Rank:
         """Return the vector whose rows `function` computes from each partition's pieces of the operands."""
         return self.store(lazily(function, *operands), hot)
 
-    def gathered(self, columns: int = 1, dtype: DTypeLike = np.float64, slot: int = 0) -> Gathered:
-        """View the gathered vector's memory as `columns` columns, or as the `slot`-th of several such."""
-        size = self.shard.extent * columns * np.dtype(dtype).itemsize
-        return Gathered(
-            self, self._arena[slot * size : (slot + 1) * size].view(dtype).reshape(self.shard.extent, columns)
-        )
+    def shared(self, length: int, dtype: DTypeLike, after: int = 0) -> Array:
+        """View, `after` so many bytes, the memory that all passes over the links use in turn."""
+        return self._shared[after : after + length * np.dtype(dtype).itemsize].view(dtype)
 
-    def widest_gathered(self, columns: int) -> Gathered:
-        """Return a gathered vector of its own with all these columns if every rank has room, or else a narrower one."""
-        most, size = max(2, self.width), 8 * columns * self.shard.extent
-        if columns > most:
-            wide = Gathered(self, np.empty(0))
-            if all(self.comm.gather(self._hot.charge(size, wide) or self._cold.charge(size, wide))):
-                wide.rows = aligned_zeros(size).view(np.float64).reshape(-1, columns)
-                return wide
-        return self.gathered(min(columns, most))
-
-    def flat(self, dtype: DTypeLike) -> Array:
-        """View that memory as one array."""
-        return self._arena.view(dtype)
+    def borrow(self, length: int) -> Array | None:
+        """Return so many floats in memory, if every rank has room for them."""
+        owner = aligned_zeros(8 * length).view(np.float64)
+        fits = self._hot.charge(owner.nbytes, owner) or self._cold.charge(owner.nbytes, owner)
+        return owner if all(self.comm.gather(fits)) else None
 
     def spare(self) -> int:
         """Return the bytes that a temporary may take while no other is in use and no solver runs."""
@@ -227,31 +230,30 @@ class Rank:
         """Return room for the blocks of a matrix."""
         return BlockArrays(ScratchFile(self.scratch), self.count)
 
-    def blocks(self, side: str) -> BlockArrays:
-        """Return the rows of W (``out``) or of its transpose (``in``)."""
-        side = self.snapshot.side(side)
-
-        def load() -> BlockArrays:
-            self.monitor.update("loading blocks")
-            return self.shard.load(self.snapshot, side, self.scratch, lambda read: self.each(read, self.index), None)
-
-        return self.keep(side, load)
-
     def keep(self, name: str, make: Callable[[], T]) -> T:
         """Return something that depends on the graph alone, making it only if no earlier job did."""
         if name not in self.shard.kept:
             self.shard.kept[name] = make()
         return self.shard.kept[name]
 
-    def keep_vector(self, name: str, make: Callable[[], Vector]) -> Vector:
-        """Do the same for a vector, which then counts among the blocks."""
+    def keep_pieces(self, name: str, make: Partitioned) -> Partitioned:
+        """Do the same for pieces that are made from the links. Those that do not fit are made again at each use."""
+        kept, account = self.keep(name, lambda: Kept(self.count)), self.shard.account
+        return Partitioned(lambda i: kept.get(i, make.__getitem__, account))
 
-        def kept() -> Vector:
+    def keep_arrays(self, name: str, make: Partitioned) -> BlockArrays:
+        """Do the same for some arrays about each partition's nodes. Those that do not fit go to scratch."""
+        if name not in self.shard.kept:
             arrays = self.block_arrays()
-            self.each(lambda i, rows: arrays.put(i, [rows.copy()], self.shard.account), self.index, make())
-            return Vector(lambda i: arrays[i][0])
+            self.each(arrays.put, self.index, make, self.shard.account)
+            self.shard.kept[name] = arrays
+        return self.shard.kept[name]
 
-        return self.keep(name, kept)
+    def keep_vector(self, name: str, make: Callable[[], Vector]) -> Vector:
+        """Do the same for a vector."""
+        vector = None if name in self.shard.kept else make()
+        arrays = self.keep_arrays(name, Partitioned(lambda i: [vector[i].copy()]))  # type: ignore[index]
+        return Vector(lambda i: arrays[i][0])
 
     def rows(self, vector: Vector, nodes: Array) -> Array:
         """Return the rows of some nodes, given in increasing order, on every rank."""

@@ -1,85 +1,114 @@
-"""A rank's blocks, loaded and renumbered, and kept between jobs while memory allows."""
+"""A rank's links: streamed from the store, and kept, between jobs too, while memory allows."""
 
-import itertools
-import threading
 from collections.abc import Callable
-from typing import Any
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from distgssl.kernels.links import SHIFT, mark_columns, renumber_columns
 from distgssl.kernels.numbering import Subset
+from distgssl.linalg.vectors import Partitioned
 from distgssl.runtime.comm import Comm
-from distgssl.runtime.memory import Account, BlockArrays, ScratchFile
-from distgssl.store.snapshot import Snapshot
+from distgssl.runtime.halo import Halo
+from distgssl.runtime.memory import Account, BlockArrays, Kept
+from distgssl.store.links import Links, loops_among
+from distgssl.store.snapshot import Packed, Snapshot
+
+
+class PartitionLinks(NamedTuple):
+    """A partition's links. The columns of the `outer` ones are slots of the halo, and the others' are its own rows."""
+
+    outer: Links
+    inner: Links
+    loops: Links
 
 
 class Shard:
-    """Some consecutive partitions of one generation.
-
-    Columns are numbered locally, in the order of the global numbers: the halo below, the rank's own nodes, the
-    halo above. So a row's entries are added in one order however many ranks there are, and each peer's halo
-    values land in one slice.
-    """
+    """What is known of some consecutive partitions of one generation."""
 
     def __init__(self, snapshot: Snapshot, ranges: list[range], rank: int) -> None:
         self.key = (snapshot.generation.fingerprint, tuple(ranges), rank)
         self.parts = ranges[rank]
         self.cuts = snapshot.bounds[[*(parts.start for parts in ranges), ranges[-1].stop]]
-        self.start, self.stop = self.cuts[rank : rank + 2].tolist()
         self.account = Account(0)
         self.kept: dict[str, Any] = {}
-        """Blocks and vectors that depend on the graph alone."""
-        self.offset, self.extent = 0, self.stop - self.start
-        """Where its own nodes start among its columns, and how many columns there are."""
-        self.send: list[Any] = []
-        self.receive: list[slice] = []
+        """Links, matrices and vectors that depend on the graph alone."""
         self.born = ""
         """The job that loaded it, by which ranks know that their shards belong together."""
-
-    def load(
-        self, snapshot: Snapshot, side: str, scratch: str, each: Callable[..., Any], marks: Subset | None
-    ) -> BlockArrays:
-        """Read one orientation."""
-        arrays, lock = BlockArrays(ScratchFile(scratch), len(self.parts)), threading.Lock()
-
-        def read(i: int) -> None:
-            block = snapshot.block(self.parts[i], side)
-            if marks is not None:
-                with lock:
-                    marks.add(block.index)
-            arrays.put(i, block, self.account)
-
-        each(read)
-        return arrays
-
-    def connect(self, snapshot: Snapshot, comm: Comm, scratch: str, each: Callable[..., Any]) -> None:
-        """Load both orientations, find the halo, and agree with the other ranks on who sends what."""
-        columns = Subset(snapshot.nodes)
-        for p in self.parts:
-            columns.add(np.arange(*snapshot.bounds[p : p + 2]))
-        for side in {snapshot.side("out"), snapshot.side("in")}:
-            self.kept[side] = self.load(snapshot, side, scratch, each, columns)
-        self.extent = len(columns)
-
-        def renumber(i: int) -> None:
-            for arrays in self.kept.values():
-                index = arrays[i][1]
-                columns.rank(index, index)
-
-        each(renumber)
-        cuts = np.empty_like(self.cuts)
-        columns.rank(self.cuts, cuts)
-        self.offset = int(cuts[comm.rank])
-        self.receive = [
-            slice(int(a), int(a if r == comm.rank else b)) for r, (a, b) in enumerate(itertools.pairwise(cuts))
-        ]
-        wanted = [
-            (columns.members(part.start, part.stop) - low).astype(np.uint32)
-            for part, low in zip(self.receive, self.cuts)
-        ]
-        self.send = [rows + np.uint32(self.offset) for rows in comm.swap(wanted)]
 
     @property
     def held(self) -> int:
         """Bytes in memory."""
-        return self.account.used + sum(rows.nbytes for rows in self.send)
+        return self.account.used + sum(each.nbytes for each in self.kept.values() if isinstance(each, Halo))
+
+
+def _split(links: Links, first: int, rows: int) -> PartitionLinks:
+    start, stop = links.between(first, first + rows)
+
+    def around(values: Any) -> Any:
+        return None if values is None else np.concatenate([values[:start], values[stop:]])
+
+    keys, weights = links.part(start, stop)
+    inner = Links(keys - np.uint64(first << SHIFT), None if weights is None else weights.copy())
+    loops = inner.where(positions := loops_among(inner.keys, 0))
+    if len(positions):
+        inner = Links(np.delete(inner.keys, positions), None if weights is None else np.delete(weights, positions))
+    return PartitionLinks(Links(*map(around, links)), inner, loops)
+
+
+class LinkStream(Partitioned):
+    """Gives each partition's links to one job. Partitions are asked for from the last to the first.
+
+    What cannot be kept decoded is kept compressed while `packed` lasts, and otherwise read again in each pass.
+    """
+
+    def __init__(self, snapshot: Snapshot, shard: Shard, threads: int, packed: Account, spare: BlockArrays) -> None:
+        self._snapshot, self._shard, self._threads, self._account = snapshot, shard, threads, packed
+        self._decoded: Kept = shard.kept.setdefault("links", Kept(len(shard.parts)))
+        self._packed = Kept(len(shard.parts))
+        self._migrated, self._is_migrated = spare, set[int]()
+        self._coming: dict[int, Future[Packed]] = {}
+        self._readers = ThreadPoolExecutor(threads, "distgssl-read")
+
+    def close(self) -> None:
+        """Stop reading ahead."""
+        self._readers.shutdown(cancel_futures=True)
+
+    def _read(self, i: int) -> Packed:
+        later, parts = i - self._threads, self._shard.parts
+        if later >= 0 and not (later in self._decoded or later in self._packed):
+            self._coming[later] = self._readers.submit(self._snapshot.packed, parts[later])
+        coming = self._coming.pop(i, None)
+        return coming.result() if coming else self._snapshot.packed(parts[i])
+
+    def _unnumbered(self, i: int) -> PartitionLinks:
+        snapshot, p = self._snapshot, self._shard.parts[i]
+        if i in self._is_migrated:
+            links = Links(*self._migrated[i])  # type: ignore[arg-type]
+        else:
+            links = snapshot.links(p, self._packed.get(i, self._read, self._account))
+        return _split(links, int(snapshot.bounds[p]), int(snapshot.bounds[p + 1] - snapshot.bounds[p]))
+
+    def _number(self, links: PartitionLinks) -> PartitionLinks:
+        nodes = self._shard.kept["halo"].nodes
+        renumber_columns(links.outer.keys, nodes.bitmap, nodes.before, links.outer.keys)
+        return links
+
+    def connect(self, comm: Comm, each: Callable[[Callable[[int], object]], None]) -> None:
+        """Find the columns of the outer links, and agree with the other ranks on who sends what."""
+        snapshot, shard, columns = self._snapshot, self._shard, Subset(self._snapshot.nodes)
+
+        def mark(i: int) -> None:
+            mark_columns(self._decoded.get(i, self._unnumbered, shard.account).outer.keys, columns.bitmap)
+            if snapshot.generation.format_version == 1 and i not in self._decoded:  # too slow to repeat in each pass
+                self._migrated.put(i, snapshot.links(shard.parts[i]), Account(0))
+                self._is_migrated.add(i)
+
+        each(mark)
+        bounds = snapshot.bounds[shard.parts.start : shard.parts.stop + 1]
+        shard.kept["halo"] = Halo(columns, bounds, shard.cuts, comm)
+        each(lambda i: i in self._decoded and self._number(self[i]))
+
+    def __getitem__(self, i: int) -> PartitionLinks:
+        return self._decoded.get(i, lambda i: self._number(self._unnumbered(i)), self._shard.account)

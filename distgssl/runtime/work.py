@@ -111,7 +111,7 @@ def run_rank(work: Work, launch: Launch, comm: Comm, scratch: Location, monitor:
         report, outputs = work.program(rank)
         folder = launch.results and launch.results / launch.attempt
         parts = dict(zip(rank.shard.parts, rank.answers(lambda i: save(outputs, i, folder), rank.index)))
-        halo, sent = zip(*comm.gather((rank.shard.extent - rank.allotment.nodes, comm.sent)))
+        halo, sent = zip(*comm.gather((rank.halo.size, comm.sent)))
         run = {
             "resumed": rank.checkpoints.resumed,
             "checkpoints": rank.checkpoints.count,

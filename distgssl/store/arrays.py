@@ -41,24 +41,25 @@ def _chunk_length(length: int, itemsize: int) -> int:
 
 
 @functools.cache
-def _blosc() -> Any:
+def _blosc(by_bits: bool = False) -> Any:
     import numcodecs.blosc
 
     numcodecs.blosc.use_threads = False  # tasks already run on threads; Zarr sets the same
-    return numcodecs.Blosc("lz4", 1, numcodecs.Blosc.SHUFFLE)
+    return numcodecs.Blosc("lz4", 1, numcodecs.Blosc.BITSHUFFLE if by_bits else numcodecs.Blosc.SHUFFLE)
 
 
 def _checksum(data: bytes) -> bytes:
     return google_crc32c.value(data).to_bytes(4, "little")
 
 
-def write_array(root: Location, path: str, values: Array) -> Stored:
-    """Write an array whose group exists."""
+def write_array(root: Location, path: str, values: Array, by_bits: bool = False) -> Stored:
+    """Write an array whose group exists. Small random numbers compress better when shuffled `by_bits`."""
     values = np.ascontiguousarray(values)
     step = _chunk_length(len(values), values.itemsize)
     # Zarr reads a missing chunk as this, which no chunk holds throughout.
     fill: Any = "NaN" if values.dtype.kind == "f" else np.iinfo(values.dtype).max
-    blosc = {"typesize": values.itemsize, "cname": "lz4", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
+    shuffle = "bitshuffle" if by_bits else "shuffle"
+    blosc = {"typesize": values.itemsize, "cname": "lz4", "clevel": 1, "shuffle": shuffle, "blocksize": 0}
     metadata = {
         "zarr_format": 3,
         "node_type": "array",
@@ -75,7 +76,7 @@ def write_array(root: Location, path: str, values: Array) -> Stored:
     }
     for number, start in enumerate(range(0, len(values), step)):
         chunk = values[start : start + step]
-        data = _blosc().encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
+        data = _blosc(by_bits).encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
         (root / f"{path}/c.{number}").write(data + _checksum(data), durable=False)
     (root / f"{path}/zarr.json").write(json.dumps(metadata).encode(), durable=False)
     return Stored(path, len(values), values.dtype.name, crc32(values.data))
@@ -94,13 +95,20 @@ def _naming_damage(array: Location) -> Iterator[None]:
         raise StoreError(f"{array} cannot be read: {cause}. Restore it, or ingest again") from None
 
 
-def read_array(root: Location, stored: Stored) -> Array:
-    """Read an array, or say what is wrong with it."""
-    values = np.empty(stored.length, stored.dtype)
+def read_chunks(root: Location, stored: Stored) -> list[bytes]:
+    """Read an array's chunks, and leave them compressed."""
+    count = -(-stored.length // _chunk_length(stored.length, np.dtype(stored.dtype).itemsize))
+    with _naming_damage(root / stored.path):
+        return [(root / f"{stored.path}/c.{number}").read() for number in range(count)]
+
+
+def read_array(root: Location, stored: Stored, chunks: list[bytes] | None = None) -> Array:
+    """Read an array, or decode its `chunks`, or say what is wrong with it."""
+    values, chunks = np.empty(stored.length, stored.dtype), chunks or read_chunks(root, stored)
     step = _chunk_length(len(values), values.itemsize)
     with _naming_damage(root / stored.path):
-        for number, start in enumerate(range(0, len(values), step)):
-            data, out = (root / f"{stored.path}/c.{number}").read(), values[start : start + step]
+        for data, start in zip(chunks, range(0, len(values), step)):
+            out = values[start : start + step]
             if _checksum(packed := data[:-4]) != data[-4:]:
                 raise ValueError("a chunk does not match its checksum")
             if len(out) == step:

@@ -10,8 +10,10 @@ from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.formats import arrow
 from distgssl.formats.source import Batch, Rejects, Source
-from distgssl.store.blocks import MOST_COST, build_blocks
+from distgssl.store.blocks import build_blocks, shuffle
+from distgssl.store.census import take_census
 from distgssl.store.generations import Draft
+from distgssl.store.layout import MOST_COST, plan_layout
 from distgssl.store.manifest import Generation
 from distgssl.store.numbering import Numbering, RangeNumbering, number_nodes
 from distgssl.store.parse import Chunk, parse
@@ -25,12 +27,10 @@ def is_due(generation: Generation) -> bool:
     """Say whether updates have begun to cost a solve time or a task memory."""
     parts = generation.partitions
     rows = sum(part.rows if part.appended else part.removed for part in parts)
-    edges = sum(sum(part.entries.values()) for part in parts if part.appended) / 2
-    sizes = [sum(part.entries.values()) for part in parts if part.rows > 1 and part.appended]
+    edges = sum(part.edges for part in parts if part.appended)
+    sizes = [part.links for part in parts if part.rows > 1 and part.appended]
     return (
-        rows > DISORDER * generation.nodes
-        or edges > DISORDER * generation.edges
-        or max(sizes, default=0) > 2 * MOST_COST
+        rows > DISORDER * generation.nodes or edges > DISORDER * generation.edges or max(sizes, default=0) > MOST_COST
     )
 
 
@@ -64,9 +64,8 @@ class _Edges:
         for p in self.group:
             own = new[snapshot.bounds[p] : snapshot.bounds[p + 1]]
             yield Batch(own[np.delete(snapshot.declared(p), snapshot.removed(p))])
-            block = snapshot.block(p, "out")
-            edges = Batch(np.repeat(own, np.diff(block.starts).astype(np.int64)), new[block.index], block.values)
-            edges = edges if snapshot.generation.directed else edges.where(edges.source <= edges.target)  # type: ignore[operator]
+            sources, targets, weights = snapshot.edges(p)
+            edges = Batch(new[sources], new[targets], weights)
             for start in range(0, len(edges.source), size // 16):
                 yield edges.where(np.arange(start, min(start + size // 16, len(edges.source))))
 
@@ -76,12 +75,14 @@ def compact(base: Snapshot, draft: Draft, folder: Location, tasks: Tasks) -> Gen
     count = len(base.partitions)
     nodes = parse(Source("", [_Names(base, p) for p in range(count)]), folder, tasks).chunks
     numbering, nodes = number_nodes(nodes, folder, tasks)
-    largest = max(part.entries["out"] for part in base.partitions)
-    reading = tasks.fit(8 * base.nodes + 64 * largest + (1 << 26), "compaction")
+    largest = max(part.links for part in base.partitions)
+    reading = tasks.fit(8 * base.nodes + 80 * largest + (1 << 26), "compaction")
     groups = [group.tolist() for group in np.array_split(np.arange(count), min(count, 2 * reading.slots))]
     edges = parse(Source("", [_Edges(base, group, numbering, nodes) for group in groups]), folder, reading).chunks
     if isinstance(numbering, RangeNumbering):
         numbering = replace(numbering, translated=True)
     generation = replace(base.generation, partitions=[])
-    build_blocks(edges, numbering, generation, None, draft, folder, tasks)
+    layout = plan_layout(edges, numbering, generation.directed, None, folder, tasks)
+    build_blocks(shuffle(edges, numbering, layout, generation, folder, tasks), layout, generation, "sum", draft, tasks)
+    take_census(generation, draft, tasks)
     return generation

@@ -11,22 +11,24 @@ from distgssl.base.errors import StoreError
 from distgssl.base.location import Location
 from distgssl.store.arrays import Stored
 
-FORMAT_VERSION = 1
-SIDES = ("out", "in")
+FORMAT_VERSION = 2
 
 
 @dataclass
 class Partition:
-    """A range of nodes with their rows of W (``out``) and of its transpose (``in``)."""
+    """A range of nodes, with the links that are kept at them."""
 
     rows: int
     """Stored rows, those of removed nodes included."""
     arrays: dict[str, Stored]
-    entries: dict[str, int]
-    """Edges on each side, after patches."""
-    least: int | str
-    greatest: int | str
+    least: int | str = 0
+    greatest: int | str = 0
     """The range of its names, which lets a look-up pass over it."""
+    links: int = 0
+    edges: int = 0
+    """What it keeps, after its patch, and how many entries of W that makes. An undirected link makes two."""
+    shared: int = 0
+    """Its nodes at which links end that other partitions keep."""
     dangling: int = 0
     self_loops: int = 0
     removed: int = 0
@@ -65,7 +67,16 @@ class Generation:
     @property
     def edges(self) -> int:
         """How many entries W has."""
-        return sum(part.entries["out"] for part in self.partitions)
+        return sum(part.edges for part in self.partitions)
+
+    @property
+    def format_version(self) -> int:
+        """That of its arrays. A rollback can put those of format 1 in a later manifest."""
+        return FORMAT_VERSION if "link" in self.partitions[0].arrays else 1
+
+    def has_many_leaves(self, shared: int) -> bool:
+        """Say whether eliminating the nodes that are no link's column pays, if so many are."""
+        return self.in_block <= 0.5 and shared < 0.6 * self.nodes
 
     @cached_property
     def fingerprint(self) -> str:
@@ -94,13 +105,16 @@ def decode(data: bytes, file: Location) -> Generation:
     try:
         attributes = json.loads(data)["attributes"]
         version, content = attributes["format_version"], attributes.get("generation")
-        intact = version != FORMAT_VERSION or digest(content) == attributes["sha256"]
+        intact = version not in (1, FORMAT_VERSION) or digest(content) == attributes["sha256"]
     except (ValueError, KeyError, TypeError):
         intact = False
     if not intact:
         raise StoreError(f"{file} is damaged. Restore it, or ingest again")
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise StoreError(f"{file} has format version {version}, and this distgssl reads {FORMAT_VERSION}; upgrade it")
+    for part in content["partitions"] if version == 1 else ():  # what it does not record is bounded from above
+        entries = part.pop("entries")
+        part.update(edges=entries["out"], links=sum(entries.values()), shared=part["rows"] - part["removed"])
     partitions = [
         Partition(**{**part, "arrays": {name: Stored(*stored) for name, stored in part["arrays"].items()}})
         for part in content["partitions"]

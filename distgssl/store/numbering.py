@@ -4,8 +4,11 @@ Integers in a range that a bitmap can cover are ranked by counting bits. All oth
 that is sorted in buckets, so that it never has to fit in memory. Both give the same numbers.
 """
 
+import itertools
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,8 +20,9 @@ from distgssl.base.types import Array
 from distgssl.formats import arrow
 from distgssl.kernels.names import locate
 from distgssl.kernels.numbering import Subset
-from distgssl.store.parse import Chunk, in_groups, narrow, spread_sample
-from distgssl.store.spill import Spill, discard, group_by
+from distgssl.store.parse import Chunk, narrow, spread_sample
+from distgssl.store.routing import Parcel, Slice, files_of, joined, route
+from distgssl.store.spill import Spill, discard, group_by, shares
 
 SIGN = np.uint64(1 << 63)
 KEY_BYTES = 64
@@ -57,10 +61,28 @@ class RangeNumbering:
 
         return translate
 
-    def names(self, start: int, stop: int) -> pa.Array:
-        """Return the ids of a range of nodes."""
-        subset = self._subset()
-        return arrow.from_numpy((np.arange(start, stop) if subset is None else subset.members(start, stop)) + self.low)
+    def readers(self, bounds: Array) -> list[Callable[[], pa.Array]]:
+        """Return what reads the ids of each range of nodes."""
+        subset, ranges = self._subset(), list(itertools.pairwise(bounds.tolist()))
+        if subset is None or self.bitmap is None:
+            return [partial(_consecutive, start + self.low, stop + self.low) for start, stop in ranges]
+        words = (np.searchsorted(subset.before, bounds, "right") - 1).tolist()
+        return [
+            partial(_members, Slice(self.bitmap, word, min(last + 1, len(subset.bitmap))), self.low, skip, stop - start)
+            for (start, stop), word, last, skip in zip(
+                ranges, words, words[1:], (bounds - subset.before[words]).tolist()
+            )
+        ]
+
+
+def _consecutive(start: int, stop: int) -> pa.Array:
+    return arrow.from_numpy(np.arange(stop - start) + start)
+
+
+def _members(words: Slice, low: int, skip: int, count: int) -> pa.Array:
+    subset = Subset(0)
+    subset.bitmap = words.read("bitmap")
+    return arrow.from_numpy(subset.members(skip, skip + count) + 64 * words.start + low)
 
 
 @dataclass(frozen=True)
@@ -76,30 +98,37 @@ class SortedNumbering:
         """Return a function from a chunk's ids to node numbers."""
         return RangeNumbering(self.count).translator()
 
-    def names(self, start: int, stop: int) -> pa.Array:
-        """Return the ids of a range of nodes."""
-        slices = zip(self.buckets, self.bounds.tolist(), self.bounds[1:].tolist())
-        keys = pa.concat_arrays(
-            [
-                bucket.strings("keys", max(start, low) - low, min(stop, high) - low)
-                for bucket, low, high in slices
-                if low < stop and start < high
+    def readers(self, bounds: Array) -> list[Callable[[], pa.Array]]:
+        """Return what reads the ids of each range of nodes."""
+        lows = self.bounds.tolist()
+
+        def slices(start: int, stop: int) -> list[Slice]:
+            return [
+                Slice(self.buckets[b], max(start, lows[b]) - lows[b], min(stop, lows[b + 1]) - lows[b])
+                for b in range(bisect_right(lows, start) - 1, bisect_left(lows, stop))
             ]
-        )
-        if self.textual:
-            return keys
-        return arrow.from_numpy((arrow.spans(keys)[0].view(">u8").astype(np.uint64) ^ SIGN).view(np.int64))
+
+        return [partial(_sorted_ids, slices(*ends), self.textual) for ends in itertools.pairwise(bounds.tolist())]
+
+
+def _sorted_ids(slices: list[Slice], textual: bool) -> pa.Array:
+    keys = joined(slices, "keys")
+    return (
+        keys
+        if textual
+        else arrow.from_numpy((arrow.spans(keys)[0].view(">u8").astype(np.uint64) ^ SIGN).view(np.int64))
+    )
 
 
 Numbering = RangeNumbering | SortedNumbering
 
 
-def _mark(chunks: list[Chunk], low: int, span: int) -> Array:
+def _mark(chunks: list[Chunk], low: int, span: int, folder: Location) -> Spill:
     subset = Subset(span)
     for chunk in chunks:
         for ids in chunk.ends():
             subset.add(ids.astype(np.int64) - low if low else ids)
-    return subset.bitmap
+    return Spill.write(folder, bitmap=subset.bitmap)
 
 
 def _integer_keys(ids: Array, textual: bool) -> tuple[Array, pa.Array]:
@@ -113,8 +142,11 @@ def _integer_keys(ids: Array, textual: bool) -> tuple[Array, pa.Array]:
     return codes, keys
 
 
-def _bucket(chunk: Chunk, column: str, splitters: pa.Array, textual: bool, folder: Location) -> tuple[Spill, Array]:
-    """Group a chunk's distinct ids by bucket. Returns them, and the memory that each bucket needs for them."""
+def _bucket(
+    item: tuple[int, Chunk], column: str, splitters: pa.Array, textual: bool, folder: Location
+) -> tuple[Parcel, Spill]:
+    """Group a chunk's distinct ids by bucket. Returns them, and where each of its rows' ids then is."""
+    index, chunk = item
     if column not in chunk.spill:
         codes, keys = _integer_keys(np.concatenate(chunk.ends()), textual)
     elif column == "names":
@@ -129,32 +161,27 @@ def _bucket(chunk: Chunk, column: str, splitters: pa.Array, textual: bool, folde
     order, cuts = group_by(buckets[used], len(splitters) + 1)
     position = np.empty(len(keys), np.uint32)
     position[used[order]] = np.arange(len(order))
-    keys = arrow.take(keys, used[order])
-    needs = 3 * np.diff(arrow.spans(keys)[1][cuts]) + KEY_BYTES * np.diff(cuts)
-    return Spill.write(folder, keys=keys, cuts=cuts, codes=position[codes]), needs
+    parcel = Parcel.write(folder, cuts, keys=arrow.take(keys, used[order]), chunk=np.full(len(order), index, np.uint32))
+    return parcel, Spill.write(folder, codes=position[codes])
 
 
-def _sort_bucket(bucket: int, grouped: list[Spill], folder: Location) -> tuple[Spill, bytes | None]:
-    """Rank one bucket's ids. Returns the sorted ids with every chunk's ranks, and an id that came twice."""
-    parts = [spill.strings("keys", *spill.segment(bucket)) for spill in grouped]
-    cuts = arrow.offsets_of(np.array([len(part) for part in parts]))
-    keys = pa.concat_arrays(parts)
-    del parts
+def _sort_bucket(slices: list[Slice], chunks: int, folder: Location) -> tuple[Spill, Parcel, str]:
+    """Rank one bucket's ids. Returns the sorted ids, every chunk's ranks, and an id that came twice."""
+    keys = joined(slices, "keys") if slices else arrow.from_list([""])[:0]
+    cuts = arrow.offsets_of(np.bincount(joined(slices, "chunk") if slices else [], minlength=chunks))
     codes, keys = arrow.encode(keys)
-    repeated = (
-        keys.view(pa.large_binary())[int(np.bincount(codes).argmax())].as_py() if len(keys) < len(codes) else None
-    )
+    twice = keys.view(pa.large_binary())[int(np.bincount(codes).argmax())].as_py() if len(keys) < len(codes) else b""
     order = arrow.to_numpy(pc.sort_indices(keys))
     ranks = np.empty(len(order), np.uint32)
     ranks[order] = np.arange(len(order))
-    return Spill.write(folder, keys=arrow.take(keys, order), ranks=ranks[codes], cuts=cuts), repeated
+    ranked = Parcel.write(folder, cuts, ranks=ranks[codes])
+    return Spill.write(folder, keys=arrow.take(keys, order)), ranked, twice.decode(errors="replace")
 
 
-def _renumber(item: tuple[int, Chunk, Spill], numbering: SortedNumbering, folder: Location) -> Chunk:
-    index, chunk, grouped = item
-    slices = zip(numbering.buckets, numbering.bounds)
-    table = np.concatenate([bucket.read("ranks", *bucket.segment(index)) + low for bucket, low in slices])
-    numbers = narrow(table, 0, numbering.count)[grouped.read("codes")]
+def _renumber(item: tuple[Chunk, Parcel, Spill, list[Slice]], bounds: Array, folder: Location) -> Chunk:
+    chunk, grouped, codes, ranks = item
+    table = joined(ranks, "ranks") + np.repeat(bounds[:-1], np.diff(grouped.cuts.read("cuts")))
+    numbers = narrow(table, 0, int(bounds[-1]))[codes.read("codes")]
     spill = Spill.write(
         folder,
         source=numbers[: chunk.rows],
@@ -167,8 +194,8 @@ def _renumber(item: tuple[int, Chunk, Spill], numbering: SortedNumbering, folder
 
 def _sort(
     chunks: list[Chunk], column: str, textual: bool, folder: Location, tasks: Tasks
-) -> tuple[SortedNumbering, list[Spill], list[bytes]]:
-    """Sort the distinct values of a column. Also returns each chunk's grouped keys, and some repeated values."""
+) -> tuple[SortedNumbering, list[tuple[Parcel, Spill]], list[Parcel], str]:
+    """Sort the distinct values of a column. Also returns what `_bucket` and `_sort_bucket` do, and a repeated value."""
     samples, shares, total = [], [], 0
     for chunk in chunks:
         if column in chunk.spill:
@@ -185,14 +212,22 @@ def _sort(
     order = arrow.to_numpy(pc.sort_indices(sample))
     picks = np.searchsorted(np.cumsum(np.concatenate(shares)[order]), np.arange(1, count) * (total / count))
     splitters = arrow.take(sample, order[np.minimum(picks, len(order) - 1)])
-    grouped, needs = [], np.zeros(count, np.int64)
-    for spill, need in tasks.stream("grouping ids", _bucket, chunks, column, splitters, textual, folder):
-        grouped.append(spill)
-        needs += need
-    done = tasks.fit(int(needs.max()), "sorting ids").map("sorting ids", _sort_bucket, range(count), grouped, folder)
-    bounds = arrow.offsets_of(np.array([spill.length("keys.offsets") - 1 for spill, _ in done]))
-    numbering = SortedNumbering(int(bounds[-1]), [spill for spill, _ in done], bounds, textual)
-    return numbering, grouped, [repeated for _, repeated in done if repeated]
+    grouped = tasks.map("grouping ids", _bucket, list(enumerate(chunks)), column, splitters, textual, folder)
+    buckets = route([parcel for parcel, _ in grouped], range(count), folder, tasks)
+
+    def need(each: Slice) -> int:
+        return (each.stop - each.start) * (KEY_BYTES + 3 * each.spill.length("keys") // each.spill.length("chunk"))
+
+    tasks = tasks.fit(max(sum(map(need, slices)) for slices in buckets), "sorting ids")
+    keys, ranks, repeated = zip(*tasks.map("sorting ids", _sort_bucket, buckets, len(chunks), folder))
+    discard(files_of(buckets))
+    bounds = arrow.offsets_of(np.array([spill.length("keys.offsets") - 1 for spill in keys]))
+    return (
+        SortedNumbering(int(bounds[-1]), list(keys), bounds, textual),
+        grouped,
+        list(ranks),
+        next(filter(None, repeated), ""),
+    )
 
 
 def number_nodes(chunks: list[Chunk], folder: Location, tasks: Tasks) -> tuple[Numbering, list[Chunk]]:
@@ -200,22 +235,20 @@ def number_nodes(chunks: list[Chunk], folder: Location, tasks: Tasks) -> tuple[N
     textual = any("dictionary" in chunk.spill for chunk in chunks)
     low, rows = min(chunk.low for chunk in chunks), sum(chunk.rows for chunk in chunks)
     span = max(chunk.high for chunk in chunks) - low + 1
-    if not textual and span <= min(tasks.memory // 2, 256 * rows + (1 << 20)):
-        subset = Subset(span)
-        for bitmap in tasks.stream("finding nodes", _mark, in_groups(chunks, rows_per_task(rows, tasks)), low, span):
-            subset.bitmap |= bitmap
+    if not textual and span <= min(tasks.memory, 256 * rows + (1 << 20)):
+        subset, groups = Subset(span), shares(chunks, [chunk.rows for chunk in chunks], tasks.slots)
+        for marked in tasks.stream("finding nodes", _mark, groups, low, span, folder):
+            subset.bitmap |= marked.read("bitmap")
         gaps = Spill.write(folder, bitmap=subset.bitmap) if len(subset) < span else None
         return RangeNumbering(len(subset), low, gaps), chunks
-    numbering, grouped, _ = _sort(chunks, "dictionary", textual, folder, tasks)
-    items = list(zip(range(len(chunks)), chunks, grouped))
-    renumbered = tasks.map("numbering nodes", _renumber, items, numbering, folder)
-    discard(grouped + [chunk.spill for chunk in chunks])
+    numbering, grouped, ranked, _ = _sort(chunks, "dictionary", textual, folder, tasks)
+    ranks, renumbered = route(ranked, range(len(chunks)), folder, tasks), []
+    items = [(chunk, *own, slices) for chunk, own, slices in zip(chunks, grouped, ranks)]
+    for item, chunk in zip(items, tasks.stream("numbering nodes", _renumber, items, numbering.bounds, folder)):
+        renumbered.append(chunk)
+        discard([item[0].spill, item[2]])
+    discard(files_of(ranks))
     return numbering, renumbered
-
-
-def rows_per_task(rows: int, tasks: Tasks) -> int:
-    """Return the rows that one task takes of a cheap pass: a few tasks for each slot, but none tiny."""
-    return max(1 << 20, rows // (4 * tasks.slots))
 
 
 def _sample_names(chunk: Chunk) -> Chunk:
@@ -225,6 +258,6 @@ def _sample_names(chunk: Chunk) -> Chunk:
 def repeated_name(chunks: list[Chunk], count: int, folder: Location, tasks: Tasks) -> str | None:
     """Return a name that the chunks give to two of their `count` ids, if there is one."""
     named = tasks.map("checking names", _sample_names, [chunk for chunk in chunks if "names" in chunk.spill])
-    names, grouped, repeated = _sort(named, "names", True, folder, tasks)
-    discard(grouped + names.buckets)
-    return repeated[0].decode() if names.count < count and repeated else None
+    names, _, ranks, repeated = _sort(named, "names", True, folder, tasks)
+    discard([*(parcel.rows for parcel in ranks), *names.buckets])
+    return repeated if names.count < count else None

@@ -114,7 +114,7 @@ def check_rows(source: Source, rows: int, rejects: Rejects) -> None:
         source.check_rows(rows + rejects.count)
     if rejects.count:
         shown = "; ".join(f"{place(line)}: {cause}" for place, line, cause in rejects.samples[:SAMPLES])
-        source.notes.append(f"skipped {rejects.count:,} bad rows, such as {shown}")
+        source.notes.append(f"skipped {rejects.count:,} bad rows" + (shown and f", such as {shown}"))
 
 
 def parse(source: Source, folder: Location, tasks: Tasks, skip: bool = False) -> Parsed:
@@ -129,16 +129,3 @@ def parse(source: Source, folder: Location, tasks: Tasks, skip: bool = False) ->
         total.rejects.samples = (total.rejects.samples + parsed.rejects.samples)[:SAMPLES]
     check_rows(source, total.rows, total.rejects)
     return total
-
-
-def in_groups(chunks: list[Chunk], rows: int) -> list[list[Chunk]]:
-    """Gather consecutive chunks into groups of at most `rows` rows, or of one chunk."""
-    groups: list[list[Chunk]] = []
-    held = 0
-    for chunk in chunks:
-        if not groups or held + chunk.rows > rows:
-            groups.append([])
-            held = 0
-        groups[-1].append(chunk)
-        held += chunk.rows
-    return groups

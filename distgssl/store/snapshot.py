@@ -1,9 +1,11 @@
 """Reading one generation. Callers see only its living nodes, numbered from zero without gaps."""
 
+import contextlib
 import functools
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,38 +16,19 @@ from distgssl.base.location import Location
 from distgssl.base.tasks import Tasks
 from distgssl.base.types import Array
 from distgssl.formats import arrow
+from distgssl.kernels.links import ends_of, renumber_columns
 from distgssl.kernels.numbering import Subset
-from distgssl.kernels.shuffle import patch_rows, shrink
-from distgssl.store.arrays import read_array
+from distgssl.store import format_1
+from distgssl.store.arrays import read_array, read_chunks
 from distgssl.store.generations import numbers, read_generation
+from distgssl.store.links import LINK_ARRAYS, Links, decode
 from distgssl.store.manifest import Generation
 
 DECIMAL = "^(0|-?[1-9][0-9]{0,18})$"
 
 
-class Block(NamedTuple):
-    """Compressed sparse rows, with 64-bit offsets and increasing columns. No `values` means all ones."""
-
-    starts: Array
-    index: Array  # type: ignore[assignment]
-    values: Array | None
-
-
-def index_type(count: int) -> type[np.unsignedinteger[Any]]:
-    """Return the narrowest type for numbers below `count`."""
-    return np.uint32 if count <= 1 << 32 else np.uint64
-
-
-def patched(block: Block, keys: Array, changes: Array, columns: int) -> Block:
-    """Apply sorted changes to a block that has `columns` columns afterwards."""
-    degree, room = np.diff(block.starts).astype(np.uint32), len(block.index) + len(keys)
-    index, values = np.empty(room, index_type(columns)), np.empty(0 if block.values is None else room)
-    count = patch_rows(degree, block.index, block.values, keys, changes, index, values)
-    return Block(
-        arrow.offsets_of(degree).view(np.uint64),
-        shrink(index, count),
-        None if block.values is None else shrink(values, count),
-    )
+Packed = dict[str, list[bytes]]
+"""The compressed chunks of some arrays."""
 
 
 class Snapshot:
@@ -61,47 +44,61 @@ class Snapshot:
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.location, self.generation.number, self.generation.fingerprint)
 
-    def array(self, p: int, name: str) -> Array:
-        """Read one of a partition's arrays."""
+    @contextlib.contextmanager
+    def _unless_pruned(self) -> Iterator[None]:
         try:
-            return read_array(self.location, self.partitions[p].arrays[name])
+            yield
         except StoreError:
             if self.generation.number in numbers(self.location):
                 raise
-        raise StoreError(f"generation {self.generation.number} of {self.location} was removed; open the store again")
+            raise StoreError(
+                f"generation {self.generation.number} of {self.location} was removed; open the store again"
+            ) from None
 
-    def side(self, side: str) -> str:
-        """Name the arrays that hold a side. An undirected graph stores only one."""
-        return side if self.generation.directed else "out"
+    def array(self, p: int, name: str, packed: Packed | None = None) -> Array:
+        """Read one of a partition's arrays, or decode it from `packed`."""
+        with self._unless_pruned():
+            return read_array(self.location, self.partitions[p].arrays[name], packed[name] if packed else None)
 
-    def stored_block(self, p: int, side: str) -> Block:
-        """Read a partition's rows with patches applied, in stored numbering."""
-        side = self.side(side)
-        starts = arrow.offsets_of(self.array(p, f"{side}.degree")).view(np.uint64)
-        values = self.array(p, f"{side}.weight") if self.generation.weighted else None
-        block = Block(starts, self.array(p, f"{side}.index"), values)
-        if f"{side}.patch" not in self.partitions[p].arrays:
-            return block
-        changes = self.array(p, f"{side}.patch"), self.array(p, f"{side}.patch_weight")
-        return patched(block, *changes, int(self.stored_bounds[-1]))
+    def packed(self, p: int) -> Packed:
+        """Read the arrays that hold a partition's links, and leave them compressed."""
+        arrays = self.partitions[p].arrays
+        with self._unless_pruned():
+            return {name: read_chunks(self.location, arrays[name]) for name in LINK_ARRAYS if name in arrays}
 
-    def block(self, p: int, side: str) -> Block:
-        """Read a partition's rows of W (``out``) or of its transpose (``in``)."""
-        block = self.stored_block(p, side)
-        if self.nodes == self.stored_bounds[-1]:
-            return block
-        self._living.rank(block.index, block.index)
-        return block._replace(starts=np.delete(block.starts, self.removed(p)))  # their rows are empty
+    @cached_property
+    def _migrated_levels(self) -> Array:
+        return np.concatenate([self.levels(p) for p in range(len(self.partitions))])
 
-    def unindexed_block(self, p: int, side: str) -> Block:
-        """Read a block for its row lengths and values, skipping its columns unless changes need them."""
-        side, part = self.side(side), self.partitions[p]
-        if part.removed or f"{side}.patch" in part.arrays:
-            return self.block(p, side)
-        starts = arrow.offsets_of(self.array(p, f"{side}.degree")).view(np.uint64)
-        return Block(
-            starts, np.empty(0, np.uint32), self.array(p, f"{side}.weight") if self.generation.weighted else None
-        )
+    def levels(self, p: int) -> Array:
+        """Read the level of each stored row. Of two nodes in different partitions, the lower keeps their link."""
+        if self.generation.format_version == 1:
+            return format_1.levels(self.partitions[p], functools.partial(self.array, p))
+        return self.array(p, "level")
+
+    def stored_links(self, p: int, packed: Packed | None = None) -> Links:
+        """Read a partition's links, in stored numbering."""
+        part, read = self.partitions[p], functools.partial(self.array, p, packed=packed)
+        if self.generation.format_version == 1:
+            return format_1.links(part, read, int(self.stored_bounds[p]), self._migrated_levels)
+        return decode(part, read)
+
+    def links(self, p: int, packed: Packed | None = None) -> Links:
+        """Read a partition's links."""
+        keys, weights = self.stored_links(p, packed)
+        if self.nodes < self.stored_bounds[-1]:
+            renumber_columns(keys, self._living.bitmap, self._living.before, keys)
+        if self.partitions[p].removed:
+            gone = np.cumsum(~self._living.flags(*self.stored_bounds[p : p + 2]), dtype=np.uint64)
+            keys -= (gone << np.uint64(1))[ends_of(keys)[0]]
+        return Links(keys, weights)
+
+    def edges(self, p: int) -> tuple[Array, Array, Array | None]:
+        """Read them as sources, targets and weights. An undirected link comes once."""
+        keys, weights = self.links(p)
+        rows, columns, inward = ends_of(keys)
+        rows += self.bounds[p]
+        return np.where(inward, columns, rows), np.where(inward, rows, columns), weights
 
     def removed(self, p: int) -> Array:
         """Return the stored rows of a partition whose nodes are gone."""

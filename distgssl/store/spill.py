@@ -1,10 +1,12 @@
 """Files through which tasks pass arrays to each other. Any slice can be read on its own."""
 
 import contextlib
+import itertools
 import secrets
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +16,7 @@ from distgssl.base.location import Location, remove_files
 from distgssl.base.types import Array
 from distgssl.formats import arrow
 
+T = TypeVar("T")
 _allowances: dict[str, int] = {}
 _lock = threading.Lock()
 
@@ -69,6 +72,11 @@ class Spill:
     def __contains__(self, name: str) -> bool:
         return name in self.layout
 
+    @property
+    def size(self) -> int:
+        """The bytes of its arrays."""
+        return sum(np.dtype(dtype).itemsize * length for _, dtype, length in self.layout.values())
+
     def length(self, name: str) -> int:
         """Return an array's length: zero if it is absent, and bytes for strings."""
         return self.layout[name][2] if name in self else 0
@@ -111,3 +119,22 @@ def group_by(labels: Array, count: int) -> tuple[Array, Array]:
     """Return the stable order that groups equal labels below `count`, and the cuts between the groups."""
     order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
     return order, arrow.offsets_of(np.bincount(labels, minlength=count))
+
+
+def in_groups(items: list[T], sizes: list[int], most: int) -> list[list[T]]:
+    """Gather consecutive items into groups whose sizes add up to at most `most`, or of one item."""
+    groups: list[list[T]] = []
+    held = 0
+    for item, size in zip(items, sizes):
+        if not groups or held + size > most:
+            groups.append([])
+            held = 0
+        groups[-1].append(item)
+        held += size
+    return groups
+
+
+def shares(items: list[T], sizes: list[int], count: int) -> list[list[T]]:
+    """Divide consecutive items evenly among `count` tasks, or among fewer if those would have under a million rows."""
+    owners = (np.cumsum(sizes) - sizes) // max(1 << 20, -(-sum(sizes) // count))
+    return [[item for item, _ in group] for _, group in itertools.groupby(zip(items, owners), lambda pair: pair[1])]

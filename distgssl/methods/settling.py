@@ -1,0 +1,44 @@
+"""When more iterations could no longer change the labels or their confidence in any way that matters.
+
+A node's error is its neighbourhood's residual, spread by (I − αΘ)⁻¹. That magnifies a residual which changes sign from
+node to node not at all, and a smooth one by 1 / (1 − α). What CG leaves is between the two, so a node's error is taken
+to be its own residual times their geometric mean.
+"""
+
+import numpy as np
+
+from distgssl.base.types import Array
+from distgssl.graph.search import joined_to
+from distgssl.kernels.decide import TOTAL, count_doubtful
+from distgssl.linalg.vectors import Vector
+from distgssl.runtime.rank import Rank
+
+LABELS, CONFIDENCES, CONFIDENCE_ERROR = 1e-4, 1e-3, 0.01
+"""The shares of the nodes whose label may be in doubt, and whose confidence may be off by so much."""
+FIRST, LAST = 0.004, 1e-5
+"""The first tolerance, times the root of the labelled share. Single precision serves down to the last."""
+FACTORS = np.array([1, 2, 4, 8, 16, 32, 128, 1024], np.float32)
+
+
+def first_tolerance(rank: Rank, labels: int) -> float:
+    """Return the tolerance that is usually enough. The fewer the labels, the fainter most nodes' scores."""
+    return float(np.clip(FIRST * np.sqrt(labels / rank.nodes), LAST, 1))
+
+
+def shortfall(rank: Rank, best: Vector, labelled: Array, alpha: float, solved: float) -> float:
+    """Return by what factor the residual should still fall, or zero if the answer is settled.
+
+    `best` is that of `Leaders`. Only the share `solved` of the nodes has a residual, and stands for the rest.
+    """
+
+    def count(best: Array) -> Array:
+        count_doubtful(
+            best, FACTORS * np.float32(1 - alpha) ** 0.5, CONFIDENCE_ERROR, counts := np.zeros((2, len(FACTORS)))
+        )
+        return counts
+
+    doubtful, unscored = rank.sum(count, best) / solved, best.band(TOTAL, TOTAL + 1) == 0
+    if rank.sum(np.count_nonzero, unscored) > LABELS / 10 * rank.nodes:  # scores may have yet to reach these
+        doubtful += rank.sum(np.count_nonzero, unscored & joined_to(rank, labelled))
+    enough = (doubtful <= np.array([[LABELS], [CONFIDENCES]]) * rank.nodes).all(axis=0)
+    return 0.0 if enough[0] else float(FACTORS[enough].min(initial=np.inf))

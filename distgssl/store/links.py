@@ -1,0 +1,80 @@
+"""One partition's links, and the arrays that hold them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from distgssl.base.types import Array
+from distgssl.kernels import links as kernels
+from distgssl.kernels.links import SHIFT
+from distgssl.kernels.shuffle import shrink
+from distgssl.store.manifest import Partition
+
+LINK_ARRAYS = "link", "weight", "patch", "patch_weight"
+
+
+class Links(NamedTuple):
+    """Increasing keys, as `kernels.links` describes them. No `weights` means all ones."""
+
+    keys: Array
+    weights: Array | None
+
+    def part(self, start: int, stop: int | None = None) -> "Links":
+        """Return some consecutive ones."""
+        return Links(self.keys[start:stop], None if self.weights is None else self.weights[start:stop])
+
+    def where(self, keep: Array) -> "Links":
+        """Return the chosen ones."""
+        return Links(self.keys[keep], None if self.weights is None else self.weights[keep])
+
+    def between(self, first: int, stop: int) -> tuple[int, int]:
+        """Return where those start and stop whose columns lie in a range."""
+        low, high = np.searchsorted(self.keys, np.array([first << SHIFT, stop << SHIFT], np.uint64)).tolist()
+        return low, high
+
+    def rewritten(self, kernel: Callable[..., int], *arguments: object, more: int = 0) -> "Links":
+        """Return what ``kernel(keys, weights, *arguments, new keys, new weights)`` writes, and counts."""
+        room = len(self.keys) + more
+        keys, weights = np.empty(room, np.uint64), np.empty(0 if self.weights is None else room)
+        count = kernel(*self, *arguments, keys, weights)
+        return Links(shrink(keys, count), None if self.weights is None else shrink(weights, count))
+
+    def patched(self, keys: Array, changes: Array) -> "Links":
+        """Apply sorted changes: set a weight, or drop the link at zero."""
+        return self.rewritten(kernels.patch, keys, changes, more=len(keys))
+
+
+def loops_among(inner: Array, first: int) -> Array:
+    """Return the positions of the self-loops among the keys inside the partition that starts at `first`."""
+    return np.flatnonzero(
+        (inner >> np.uint64(SHIFT)) - np.uint64(first) == (inner & np.uint64(kernels.BELOW_COLUMN)) >> np.uint64(1)
+    )
+
+
+def tight_shift(rows: int) -> int:
+    """Return where the column starts in the shortest keys that serve so many rows."""
+    return (rows - 1).bit_length() + 1
+
+
+def encode(links: Links, rows: int) -> dict[str, Array]:
+    """Return the arrays that hold some links."""
+    kernels.to_gaps(links.keys, tight_shift(rows), gaps := np.empty_like(links.keys))
+    arrays = {"link": gaps.astype(np.uint32) if gaps.max(initial=0) < 1 << 32 else gaps}
+    return arrays if links.weights is None else {**arrays, "weight": links.weights}
+
+
+def decode(part: Partition, read: Callable[[str], Array]) -> Links:
+    """Return a partition's links, with its patch applied. `read` gives its arrays by name."""
+    gaps = read("link")
+    kernels.from_gaps(gaps, tight_shift(part.rows), keys := np.empty(len(gaps), np.uint64))
+    links = Links(keys, read("weight") if "weight" in part.arrays else None)
+    return links.patched(read("patch"), read("patch_weight")) if "patch" in part.arrays else links
+
+
+def count(part: Partition, links: Links, first: int, directed: bool) -> int:
+    """Record how many links, edges and self-loops a partition has. Returns its edges inside the block."""
+    inner = links.keys[slice(*links.between(first, first + part.rows))]
+    part.links, part.self_loops = len(links.keys), len(loops_among(inner, first))
+    part.edges = part.links if directed else 2 * part.links - part.self_loops
+    return len(inner) if directed else 2 * len(inner) - part.self_loops
