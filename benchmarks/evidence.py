@@ -2,7 +2,7 @@
 
 import warnings
 
-import networks
+import neural
 import numpy as np
 import pandas as pd
 import scipy.sparse as sp
@@ -29,7 +29,7 @@ def several_labels(data):
         ours = dg.classify(w, np.argwhere(y).tolist(), multi_label=True, scores=True).to_pandas().iloc[:, 1:]
         heat = [Diffusion().fit_predict(w, np.where(y.any(axis=1), column, -1)) for column in y.T]
         ranks = [PageRank().fit_predict(w, column) * column.sum() for column in y.T]
-        spread = [networks.spread(networks.operators(w)[2], y, alpha) for alpha in (0.1, 0.5, 0.9)]
+        spread = [neural.spread(neural.operators(w)[2], y, alpha) for alpha in (0.1, 0.5, 0.9)]
 
         def best(candidates):
             scores = [
@@ -58,7 +58,7 @@ def features(folder, nodes):
     dg.classify(w[:999, :999], {0: 0, 1: 1, 2: 0, 3: 1}, features=x[:999])  # compiles
     seconds, result = timed(lambda: dg.classify(w, as_labels(seeds, codes), features=x))
     row("distgssl, with ingest", seconds, f"{np.mean(predictions(result) == codes):.1%}")
-    seconds, p = timed(lambda: networks.train("GCN", networks.operators(w), x, seeds, codes))
+    seconds, p = timed(lambda: neural.train("GCN", neural.operators(w), x, seeds, codes))
     row("GCN", seconds, f"{np.mean(p.argmax(axis=1) == codes):.1%}")
     dg.ingest(w, folder / "features.zarr", overwrite=True, partitions=32)
     np.save(folder / "x.npy", np.hstack([x, x[rng.permutation(nodes)]]))

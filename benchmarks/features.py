@@ -2,7 +2,7 @@
 
 import warnings
 
-import networks
+import neural
 import numpy as np
 import scipy.sparse as sp
 from harness import arguments, as_labels, header, read_pairs, row
@@ -49,9 +49,9 @@ def score(p, codes):
 
 
 def peers(w, features, seeds, codes):
-    matrices = networks.operators(w)
-    found = {kind: networks.train(kind, matrices, features, seeds, codes) for kind in networks.KINDS}
-    return {**found, "Correct & Smooth": networks.correct_and_smooth(matrices, found["MLP"], seeds, codes)}
+    matrices = neural.operators(w)
+    found = {kind: neural.train(kind, matrices, features, seeds, codes) for kind in neural.KINDS}
+    return {**found, "Correct & Smooth": neural.correct_and_smooth(matrices, found["MLP"], seeds, codes)}
 
 
 def ours(w, features, seeds, codes):

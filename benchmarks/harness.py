@@ -32,6 +32,17 @@ LABELLED = [
     "webkb/wisconsin",
 ]
 
+UNTUNED = {"seed": 8, "degree": 11, "classes": 7}
+GRAPHS = {
+    "crawl": {"nodes": 2_000_000},
+    "shuffled": {"nodes": 2_000_000, "shuffle": True},
+    "hosts": {"nodes": 2_000_000, "degree": 25, "dangling": 0.75, "shuffle": True},
+    "cnr-2000": None,
+    "small": {"nodes": 5000, "labelled": 0.02, **UNTUNED},
+    "medium": {"nodes": 60_000, "labelled": 0.002, **UNTUNED},
+    "large": {"nodes": 600_000, "labelled": 0.002, **UNTUNED},
+}
+
 
 def arguments(description, data=False, **defaults):
     """Parse `--name value` for each default, after the data folder if the benchmark needs one."""
@@ -88,6 +99,17 @@ def crawl(folder, name, nodes, **options):
     if not (folder / name).exists():
         dg.generate(folder / name, nodes, **options)
     return folder / name
+
+
+def headline_input(name, folder, data):
+    """Return the edges and labels of one of `GRAPHS`, unless it is a public one and there is no data folder."""
+    if GRAPHS[name]:
+        files = crawl(folder, name, **GRAPHS[name]).resolve()
+        return files / "edges", files / "labels.tsv"
+    # cnr-2000 has no labels, so eight ranges of its pages stand in for classes.
+    nodes, labels = np.sort(np.random.default_rng(0).choice(325_557, 800, replace=False)), folder.resolve() / "cnr.tsv"
+    labels.write_text("".join(f"{node}\tclass{node * 8 // 325_557}\n" for node in nodes))
+    return data and (data.resolve() / "cnr-2000/edges.tsv.gz", labels)
 
 
 def read_pairs(file, kind=None):

@@ -1,13 +1,30 @@
-"""PageRank and the main job against their peers, on a generated crawl in both orders, and on cnr-2000."""
+"""PageRank and the main job against their peers, from 50,000 edges to 44 million.
 
-import os
+`--gap` is the program `pr` of the GAP Benchmark Suite, built with scores in double precision.
+"""
+
+import itertools
+import re
+import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import scipy.sparse as sp
-import scipy_versions
-from harness import COMMAND, arguments, class_codes, crawl, hardware, header, measured, row, scratch, timed
+import torch_version
+from harness import (
+    COMMAND,
+    GRAPHS,
+    arguments,
+    class_codes,
+    hardware,
+    header,
+    headline_input,
+    measured,
+    row,
+    scratch,
+    timed,
+)
 
 import distgssl as dg
 
@@ -39,70 +56,67 @@ def graphblas_pagerank(w):
     return run
 
 
-def compare(name, edges, labels, folder):
+def gap_seconds(program, w, folder):
+    """Time its Gauss–Seidel PageRank to a step of 1.5e-9, which is about our error of 1e-8. Loading is not counted."""
+    with open(file := folder / "graph.sg", "wb") as out:
+        out.write(b"\1" + np.array([w.nnz, w.shape[0]], np.int64).tobytes())
+        for matrix in (w, w.T.tocsr()):
+            out.write(matrix.indptr.astype(np.int64).tobytes() + matrix.indices.astype(np.int32).tobytes())
+    log = subprocess.check_output([program, "-f", file, "-i", "1000", "-t", "1.5e-9", "-n", "6"], text=True)
+    file.unlink()
+    return min(map(float, re.findall(r"Trial Time:\s*(\S+)", log)))
+
+
+def pageranks(graph, w, args, folder):
+    ours = timed(lambda: dg.pagerank(graph), 7)[0]
+    if args.gap:
+        yield "PageRank", ours, "GAP", gap_seconds(args.gap, w, folder)
+    for peer, prepare in (("igraph", igraph_pagerank), ("python-graphblas", graphblas_pagerank)):
+        yield "PageRank", ours, peer, timed(prepare(w), 2)[0]
+
+
+def classifications(graph, w, labels):
     from sknetwork.classification import DiffusionClassifier
 
-    def line(job, ours, peer, theirs, note=""):
-        row(name, job, ours, peer, theirs, f"{theirs / ours:.1f}x", note)
-
-    graph = dg.ingest(edges, folder / f"{name}.zarr", overwrite=True)
-    w, codes = graph.to_scipy(), class_codes(graph, labels)
-    ours, ranks = timed(lambda: dg.pagerank(graph), 4)
-    for peer, prepare in (("igraph", igraph_pagerank), ("python-graphblas", graphblas_pagerank)):
-        theirs, scores = timed(prepare(w), 2)
-        line("PageRank", ours, peer, theirs, f"L1 distance {abs(ranks.to_pandas()['score'] - scores).sum():.0e}")
-
-    ours, result = timed(lambda: dg.classify(graph, labels, method="flow", balance="tempered"), 4)
-    theirs, (expected, _) = timed(lambda: scipy_versions.classify(w, codes))
-    found = np.unique(result.to_pandas()["label"].fillna("~"), return_inverse=True)[1]
-    line("classify, `flow`", ours, "SciPy", theirs, f"{(found == expected).mean():.3%} same labels")
-    both = sp.csr_matrix(w.maximum(w.T))
-    default = timed(lambda: dg.classify(graph, labels), 4)[0]
-    line(
-        "classify, the default",
+    codes, repeats = class_codes(graph, labels), 2 if graph.edges > 10**7 else 7
+    matrices, both = torch_version.load(w), sp.csr_matrix(w.maximum(w.T))
+    flow, result = timed(lambda: dg.classify(graph, labels, method="flow", balance="tempered"), repeats + 1)
+    default = timed(lambda: dg.classify(graph, labels), repeats + 1)[0]
+    in_torch, (expected, _) = timed(lambda: torch_version.classify(matrices, codes), repeats)
+    same = (np.unique(result.to_pandas()["label"].fillna("~"), return_inverse=True)[1] == expected).mean()
+    yield "`flow`", flow, f"PyTorch ({same:.2%} same labels)", in_torch
+    yield "The default", default, "PyTorch's `flow`", in_torch
+    yield (
+        "The default",
         default,
         "scikit-network",
-        timed(lambda: DiffusionClassifier().fit_predict(both, codes), 2)[0],
+        timed(lambda: DiffusionClassifier().fit_predict(both, codes), repeats)[0],
     )
 
-    for transport in ("1", "0"):
-        os.environ["DISTGSSL_SHARED_MEMORY"] = transport
-        with dg.connect(workers=2, threads=1):
-            seconds, other = timed(lambda: dg.classify(graph, labels, method="flow", balance="tempered"), 4)
-            same = other.to_arrow().equals(result.to_arrow())
-        how = "two workers" if transport == "1" else "two workers, TCP only"
-        row(
-            name,
-            f"classify, `flow`, {how}",
-            seconds,
-            "two threads",
-            ours,
-            f"{seconds / ours:.2f}x the time",
-            f"identical: {same}",
-        )
-    del os.environ["DISTGSSL_SHARED_MEMORY"]
 
-    ours, peak = min(
-        measured([*COMMAND, "classify", edges, labels, "--balance", "tempered", "-o", folder / "ours.tsv", "-q"])
-        for _ in range(2)
-    )
-    theirs, their_peak = measured([sys.executable, Path(scipy_versions.__file__), edges, labels, folder / "theirs.tsv"])
-    line("file to file", ours, "PyArrow + SciPy", theirs, f"peak {peak / 1e9:.2f} GB against {their_peak / 1e9:.2f} GB")
+def whole_jobs(edges, labels, folder):
+    ours = min(measured([*COMMAND, "classify", edges, labels, "-o", folder / "ours.tsv", "-q"]) for _ in range(2))
+    theirs = measured([sys.executable, Path(torch_version.__file__), edges, labels, folder / "theirs.tsv"])
+    peaks = f"peak {theirs[1] / 1e9:.1f} GB, ours {ours[1] / 1e9:.1f}"
+    yield "The default, file to file", ours[0], f"PyArrow and PyTorch ({peaks})", theirs[0]
 
 
 def main():
-    args = arguments(__doc__, data="optional", nodes=2_000_000)
+    args = arguments(__doc__, data="optional", gap="", graphs=",".join(GRAPHS))
     print(hardware())
-    header("Graph", "Job", "distgssl, s", "Peer", "Peer, s", "Ratio", "")
+    header("Graph", "Job", "distgssl, s", "Peer", "Peer, s", "Ratio")
     with scratch(args.scratch) as folder:
-        for name, shuffle in (("crawl", False), ("shuffled", True)):
-            files = crawl(folder, name, args.nodes, shuffle=shuffle)
-            compare(name, files / "edges", files / "labels.tsv", folder)
-        if args.data:
-            # cnr-2000 has no labels, so eight ranges of its pages stand in for classes.
-            nodes = np.sort(np.random.default_rng(0).choice(325_557, 800, replace=False))
-            (folder / "cnr.tsv").write_text("".join(f"{node}\tclass{node * 8 // 325_557}\n" for node in nodes))
-            compare("cnr-2000", args.data / "cnr-2000/edges.tsv.gz", folder / "cnr.tsv", folder)
+        for name in args.graphs.split(","):
+            if files := headline_input(name, folder, args.data):
+                graph = dg.ingest(files[0])
+                w = graph.to_scipy()
+                jobs = (
+                    pageranks(graph, w, args, folder),
+                    classifications(graph, w, files[1]),
+                    whole_jobs(*files, folder),
+                )
+                for job, ours, peer, theirs in itertools.chain(*jobs):
+                    row(name, job, ours, peer, theirs, f"{theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":

@@ -1,52 +1,18 @@
-"""A billion edges in a small budget, streaming against loaded, and the planner against measured peaks."""
+"""Streaming against loaded, and the planner against measured peaks."""
 
 import json
-import shutil
 import time
 
 import numpy as np
 import scipy.sparse as sp
-from harness import COMMAND, arguments, crawl, hardware, header, measured, row, scratch
+from harness import COMMAND, GRAPHS, arguments, crawl, hardware, header, measured, row, scratch
 
 import distgssl as dg
 from distgssl.base.monitor import Monitor, active_monitor
 
 
-def sizes(args, folder):
-    header("Edges", "Nodes", "Ingest, s", "Peak, GB", "Classify, s", "Peak, GB", "ns an edge")
-    for nodes in (args.nodes // 10, args.nodes):
-        files = crawl(folder, f"scale-{nodes}", nodes, degree=20, classes=args.classes, format=args.format)
-        budget = ["--memory", args.memory, "--scratch", folder / "scratch"]
-        ingest = measured([*COMMAND, "ingest", files / "edges", "-o", files / "s.zarr", *budget])
-        shutil.rmtree(files / "edges")
-        solve = measured(
-            [
-                *COMMAND,
-                "classify",
-                files / "s.zarr",
-                files / "labels.tsv",
-                "--method",
-                "flow",
-                "-o",
-                files / "o.parquet",
-                *budget,
-            ]
-        )
-        graph = dg.open_graph(files / "s.zarr")
-        row(
-            graph.edges,
-            graph.nodes,
-            ingest[0],
-            ingest[1] / 1e9,
-            solve[0],
-            solve[1] / 1e9,
-            (ingest[0] + solve[0]) / graph.edges * 1e9,
-        )
-        shutil.rmtree(files)
-
-
 def classify(files, *flags):
-    store = files.parent / "crawl.zarr"
+    store = files.parent / "hosts.zarr"
     if not store.exists():
         dg.ingest(files / "edges", store)
     report = files.parent / "report.json"
@@ -69,9 +35,9 @@ def classify(files, *flags):
 
 
 def streaming(args, folder):
-    header("Budget", "Seconds", "Peak, GB", "Planned, GB", "Blocks on disk, GB", "Vectors on disk, GB")
-    for memory in ("8GB", "8GB", "1.5GB", "1GB", "600MB"):
-        seconds, peak, report = classify(crawl(folder, "crawl", 2_000_000), "--memory", memory)
+    header("Budget", "Seconds", "Peak, GB", "Planned, GB", "Streamed, GB", "Vectors on disk, GB")
+    for memory in ("8GB", "8GB", "1.5GB", "1GB", "700MB"):
+        seconds, peak, report = classify(crawl(folder, "hosts", **GRAPHS["hosts"]), "--memory", memory)
         (plan,) = report["run"]["plan"]["ranks"]
         row(
             memory,
@@ -82,23 +48,20 @@ def streaming(args, folder):
 
 
 def workers(args, folder):
-    header("Workers", "Largest peak, GB", "Planned, GB", "Halo", "Planned halo", "Sent in a pass, MB", "Planned, MB")
-    for count in (1, 2, 4):
+    header("Workers", "Largest peak, GB", "Planned, GB", "Nodes and halo, of all", "Most sent, MB")
+    for count in (1, 2, 4, 16):
         _, peak, report = classify(
-            crawl(folder, "crawl", 2_000_000), "--workers", count, "--threads", 1, "--memory", "4GB"
-        )
-        run = report["run"]
-        plan = {name: max(rank[name] for rank in run["plan"]["ranks"]) for name in run["plan"]["ranks"][0]}
-        sent = max(run["bytes_sent"]) / report["passes"] / 1e6
-        row(
+            crawl(folder, "hosts", **GRAPHS["hosts"]),
+            "--workers",
             count,
-            peak / 1e9,
-            plan["peak_memory"] / 1e9,
-            max(run["halo"]),
-            plan["halo_at_most"],
-            sent,
-            plan["traffic_per_iteration"] / 1e6,
+            "--threads",
+            1,
+            "--memory",
+            f"{min(4000, 16000 // count)}MB",
         )
+        run, ranks = report["run"], report["run"]["plan"]["ranks"]
+        held = max(rank["nodes"] + halo for rank, halo in zip(ranks, run["halo"])) / report["graph"]["nodes"]
+        row(count, peak / 1e9, max(rank["peak_memory"] for rank in ranks) / 1e9, held, max(run["bytes_sent"]) / 1e6)
 
 
 def steadiness(args, folder):
@@ -123,7 +86,7 @@ def steadiness(args, folder):
 
 
 def projections(args, folder):
-    """Ask the planner about graphs that were not built: Common Crawl's hosts, and a page graph."""
+    """Ask the planner about clusters that were not run: on Common Crawl's hosts, and on a page graph."""
 
     from distgssl.methods.catalog import Flow
     from distgssl.methods.classify import needs_of
@@ -132,7 +95,7 @@ def projections(args, folder):
     from distgssl.runtime.plan import Host, make_plan
     from distgssl.store.manifest import Generation, Partition
 
-    needs = needs_of(Flow(), Seeds.of(np.arange(10**5), np.arange(10**5) % 8, 8), Rule())
+    needs = needs_of(Flow(settles=True), Seeds.of(np.arange(10**5), np.arange(10**5) % 8, 8), Rule())
     header(
         "Edges",
         "Nodes",
@@ -144,12 +107,14 @@ def projections(args, folder):
         "Scratch, GB",
         "Sent in an iteration, GB",
     )
-    for edges, nodes, inside, shapes in (
-        (6.3e9, 247e6, 0.5, ((1, 16), (1, 128), (16, 32))),
-        (128e9, 3.5e9, 0.9, ((64, 64), (256, 32))),
+    for edges, nodes, inside, shared, shapes in (
+        (6.3e9, 247e6, 0.1, 0.35, ((1, 16), (1, 128), (16, 32))),
+        (128e9, 3.5e9, 0.9, 0.3, ((64, 64), (256, 32))),
     ):
         count = int((2 * edges + 16 * nodes) / 2**22)
-        part = Partition(int(nodes / count), {}, dict.fromkeys(("out", "in"), int(edges / count)), 0, 0)
+        part = Partition(
+            rows := int(nodes / count), {"link": None}, links=int(edges / count), shared=int(shared * rows)
+        )
         for ranks, budget in shapes:
             plan = make_plan(
                 Generation("text", True, False, [part] * count, in_block=inside),
@@ -173,8 +138,8 @@ def projections(args, folder):
 
 
 def main():
-    parts = {part.__name__: part for part in (streaming, workers, steadiness, projections, sizes)}
-    args = arguments(__doc__, nodes=50_000_000, classes=4, memory="4GB", format="tsv", only=",".join(parts))
+    parts = {part.__name__: part for part in (streaming, workers, steadiness, projections)}
+    args = arguments(__doc__, only=",".join(parts))
     print(hardware())
     with scratch(args.scratch) as folder:
         for name in args.only.split(","):

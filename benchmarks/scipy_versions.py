@@ -1,9 +1,5 @@
-"""The same mathematics in SciPy, written as a careful user would: the peer where no library exists.
+"""The same mathematics in SciPy, written as a careful user would: the peer where no library exists."""
 
-Run as a script, it is the whole job: `scipy_versions.py EDGES LABELS OUTPUT [int|text]`.
-"""
-
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -89,7 +85,7 @@ def regularise(times, y, alpha, tol):
 
 
 def classify(w, codes, alpha=0.9, tol=1e-7):
-    """The default method. Returns labels and confidences."""
+    """`flow`, with the tempered balance. Returns labels and confidences."""
     (theta, root), y = flow_theta(w, tol), one_hot(codes)
     f = regularise(theta.dot, y, alpha, tol)
     f *= np.sqrt(y.sum(axis=0)) / (root @ f)
@@ -272,8 +268,9 @@ def to_matrix(edges):
     return ids, w
 
 
-def main(edges, labels, output, ids="int"):
-    kind = pa.int64() if ids == "int" else pa.large_string()
+def whole_job(classify, edges, labels, output):
+    """From files of integer ids to a file of labels."""
+    kind = pa.int64()
     ids, w = to_matrix(read_table(edges, {"source": kind, "target": kind}))
     known = read_table(labels, {"node": kind, "class": pa.string()})
     classes = pc.unique(known["class"]).sort()
@@ -282,7 +279,3 @@ def main(edges, labels, output, ids="int"):
     label, confidence = classify(w, codes)
     table = pa.table({"node": ids, "label": classes.take(label), "confidence": confidence.astype(np.float32)})
     pyarrow.csv.write_csv(table, output, pyarrow.csv.WriteOptions(delimiter="\t", quoting_style="none"))
-
-
-if __name__ == "__main__":
-    main(*sys.argv[1:])

@@ -1,6 +1,9 @@
 """Dense transcriptions of the papers, which share no code with the package, and lopsided graphs to try them on."""
 
+import io
+
 import numpy as np
+import pyarrow.csv
 import scipy.sparse as sp
 
 
@@ -129,3 +132,18 @@ def edge_set(graph):
     """A graph's edges by name, with their weights, and its nodes."""
     names, w = list(graph.node_ids()), sp.coo_array(graph.to_scipy())
     return {(names[u], names[v]): weight for u, v, weight in zip(w.row, w.col, w.data)}, set(names)
+
+
+def assert_agree(first, second, tolerance=1e-5):
+    """Two tables have the same nodes and labels, and numbers that differ only as a solver's tolerance allows."""
+    assert first.schema == second.schema
+    for name in first.column_names:
+        if "float" in str(first[name].type) or "double" in str(first[name].type):
+            expected = second[name].to_numpy()
+            np.testing.assert_allclose(first[name].to_numpy(), expected, 0, tolerance * np.nanmax(abs(expected)))
+        else:
+            assert first[name].equals(second[name]), name
+
+
+def table_of(text):
+    return pyarrow.csv.read_csv(io.BytesIO(text.encode()), parse_options=pyarrow.csv.ParseOptions(delimiter="\t"))

@@ -9,14 +9,14 @@ import pyarrow as pa
 
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
-from distgssl.formats.files import expand
+from distgssl.formats.dask_tables import dask_source
 from distgssl.formats.frames import Frame
 from distgssl.formats.graphs import graph_source
 from distgssl.formats.ids import library
 from distgssl.formats.matrices import matrix_source, named_matrix_source
 from distgssl.formats.options import ReadOptions
 from distgssl.formats.source import Source
-from distgssl.formats.tables import parquet_source, table_source
+from distgssl.formats.tables import table_source
 
 HEADINGS = ["source", "target", "weight"]
 
@@ -92,7 +92,7 @@ def _sequence_source(edges: Iterable[Any], options: ReadOptions) -> Source:
 
 
 def object_source(graph: Any, options: ReadOptions, spool: Location) -> Source:
-    """Read any supported object. A Dask table is first written under `spool`, by its own scheduler."""
+    """Read any supported object. Any files that this takes go under `spool`."""
     origin = library(graph)
     if origin & {"networkx", "igraph"} and hasattr(graph, "is_directed"):
         return graph_source(graph, options)
@@ -101,9 +101,7 @@ def object_source(graph: Any, options: ReadOptions, spool: Location) -> Source:
     if "scipy" in origin:
         return matrix_source(graph, options)
     if "dask" in origin and hasattr(graph, "to_parquet"):
-        folder = spool / "table"
-        graph.rename(columns=str).to_parquet(folder.url, write_index=False, storage_options=folder.options)
-        return parquet_source(expand(folder), options)
+        return dask_source(graph, options, spool)
     if origin & {"pandas", "polars", "pyarrow"} and hasattr(type(graph), "columns"):
         return _frame_source(graph, options)
     if hasattr(graph, "__array__") and np.ndim(graph) == 2:

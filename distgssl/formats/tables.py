@@ -94,7 +94,7 @@ class EdgeRows:
         )
 
 
-def _choose(name: str, head: pa.Table, options: ReadOptions) -> tuple[list[int], EdgeRows, Source]:
+def choose_columns(name: str, head: pa.Table, options: ReadOptions) -> tuple[list[int], EdgeRows, Source]:
     """Decide which columns to read."""
     reading = decide([Sample.of(name, head)], partial(edge_readings, options=options))
     columns, direction = list(reading.columns.values()), direction_column(reading.sample, options)
@@ -132,7 +132,7 @@ class TableSlice:
 
 def table_source(frame: Frame, options: ReadOptions, name: str = "the table") -> Source:
     """Read a table in memory."""
-    columns, rows, source = _choose(name, frame.table, options)
+    columns, rows, source = choose_columns(name, frame.table, options)
     ends = [frame.ids(i, name, source.originals) for i in columns[:2]]
     source.originals.dtype, source.integers = None, all(end.type == pa.int64() for end in ends)
     for end in ends if not source.integers else ():  # integers in one column, beside text in the other
@@ -166,7 +166,7 @@ def parquet_source(files: list[Location], options: ReadOptions) -> Source:
     """Read Parquet files. The first decides the columns of all."""
     opened = open_parquet(files)
     head = first_rows(opened)
-    columns, rows, source = _choose(str(files[0]), head, options)
+    columns, rows, source = choose_columns(str(files[0]), head, options)
     names, row_bytes = [head.column_names[i] for i in columns], _row_bytes([head.schema.types[i] for i in columns])
     for file in opened:
         pieces = arrow.offsets_of(np.array(file.group_rows, int))[:-1] // PIECE_ROWS

@@ -143,7 +143,7 @@ class ScoringModel(Model):
         raise AssertionError
 
     def settled(self, seeds: Seeds) -> Leaders | None:
-        """Return scores that more iterations would not change in any way that matters, if those come early."""
+        """Return scores that more iterations would not change in any way that matters, if it can stop early."""
         return None
 
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], T]) -> list[T]:
@@ -160,5 +160,5 @@ class ScoringModel(Model):
         if leaders := self.settled(sets[0]):
             return [judge(0, leaders)]
         s = self._score(sets, solve, rule.keep_scores or rule.priors is not None, judge)
-        self.report.update(iterations=self.report.get("iterations", 0) + s.iterations, residual=s.residual)
+        self.report.update(iterations=s.iterations, residual=s.residual)
         return s.results

@@ -13,11 +13,14 @@ from distgssl.kernels.decide import TOTAL, count_doubtful
 from distgssl.linalg.vectors import Vector
 from distgssl.runtime.rank import Rank
 
-LABELS, CONFIDENCES, CONFIDENCE_ERROR = 1e-4, 1e-3, 0.01
-"""The shares of the nodes whose label may be in doubt, and whose confidence may be off by so much."""
+LABELS, CONFIDENCES, CONFIDENCE_ERROR = 1e-4, 2e-4, 0.01
+"""The shares of the nodes whose label may be in doubt, and whose confidence may be off by so much.
+
+The second is a fifth of what is promised, since a smooth residual, as on a grid, does more harm than assumed.
+"""
 FIRST, LAST = 0.004, 1e-5
 """The first tolerance, times the root of the labelled share. Single precision serves down to the last."""
-FACTORS = np.array([1, 2, 4, 8, 16, 32, 128, 1024], np.float32)
+FACTORS = np.array([1, 2, 4, 8, 16, 32, 128], np.float32)
 
 
 def first_tolerance(rank: Rank, labels: int) -> float:

@@ -184,30 +184,34 @@ class Regularised(ScoringModel):
         return refine(self.rank, self, (1 - self.alpha) * y, self.tol, self.limit, self.stage, guess)
 
     def settled(self, seeds: Seeds) -> Leaders | None:
-        """Solve in single precision, to one tolerance after another, until the answer is settled or that is no use."""
+        """Solve in single precision to one tolerance after another, and if that is not enough, carry on to `tol`."""
         if not self.settles or self._dtype != np.float32:
             return None
         rank, y, space = self.rank, seeds.times(np.array(1 - self.alpha)), self._prepared[0].space
         solved = rank.sum(len, space.vector(1, bool)) / rank.nodes
 
         def solve(_: Seeds, first: int, width: int) -> Solution:
+            dtype = np.float32 if s.tol > self.tol else np.float64
             if s.leaders:
                 add_to_seeds(rank, guess := s.leaders.batches[first // width].scores, seeds, first, self.own)
-            elif guess := warm_guess(rank, self.start, seeds, first, width):  # type: ignore[assignment]
-                guess = rank.map(np.asarray, guess, np.float32)
-            b = one_hot(rank, y, first, width, np.float32)
-            return refine(rank, self, b, s.tol, self.limit, self.stage, guess, np.float32)
+            else:
+                guess = warm_guess(rank, self.start, seeds, first, width)  # type: ignore[assignment]
+            if guess and guess.dtype != dtype:
+                guess = rank.map(np.asarray, guess, dtype)
+            b, stage = one_hot(rank, y, first, width, dtype), "settling" if s.step else self.stage
+            return refine(rank, self, b, s.tol, self.limit, stage, guess, dtype)
 
         first = settling.first_tolerance(rank, len(seeds.nodes))
         for s in rank.loop("settling", lambda: {"tol": first, "leaders": None, "iterations": 0}):
-            found = self._score([seeds], solve, True, lambda _, leaders: leaders)
+            early = s.tol > self.tol
+            found = self._score([seeds], solve, early, lambda _, leaders: leaders)
             (s.leaders,), s.iterations = found.results, s.iterations + found.iterations
-            if not (factor := settling.shortfall(rank, s.leaders.best, seeds.nodes, self.alpha, solved)):
-                self.report.update(iterations=s.iterations, residual=found.residual, tol=s.tol, stopped_by="settled")
+            if not (factor := early and settling.shortfall(rank, s.leaders.best, seeds.nodes, self.alpha, solved)):
+                rule = "settled" if early else "residual"
+                self.report.update(iterations=s.iterations, residual=found.residual, tol=s.tol, stopped_by=rule)
                 return s.leaders
             goal = min(s.tol, found.residual) / factor
-            if s.tol <= settling.LAST or goal < MARGIN * settling.LAST:
-                self.report["iterations"] = s.iterations
-                return None
-            s.tol = max(goal, settling.LAST)
+            if factor == np.inf:  # scores fade out, and where they do would depend on the rough start
+                s.leaders = found = None  # type: ignore[assignment]
+            s.tol = self.tol if s.tol <= settling.LAST or goal < MARGIN * settling.LAST else max(goal, settling.LAST)
         raise AssertionError

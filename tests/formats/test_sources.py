@@ -42,6 +42,7 @@ MAKERS = {
     "polars": lambda w, _: pl.from_pandas(frame(w)).lazy(),
     "arrow": lambda w, _: pa.Table.from_pandas(frame(w)),
     "dask": lambda w, _: dd.from_pandas(frame(w), 3),
+    "dask, shuffled": lambda w, _: dd.from_pandas(frame(w), 3).shuffle(frame(w).columns[1]),
     "triples": lambda w, _: list(frame(w).itertuples(index=False)),
     "networkx": lambda w, _: nx.from_numpy_array(w, create_using=nx.DiGraph),
     "igraph": lambda w, _: igraph.Graph.Weighted_Adjacency(w),

@@ -1,6 +1,7 @@
 """The solvers against SciPy, on plain arrays and without the runtime."""
 
 import itertools
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from scipy import linalg, sparse
 from scipy.sparse.linalg import spsolve
 
 from distgssl.base.errors import ConvergenceError
+from distgssl.kernels.links import keys_of
 from distgssl.linalg.block_jacobi import BlockJacobi
 from distgssl.linalg.cg import conjugate_gradients
 from distgssl.linalg.chebyshev import Series
@@ -25,9 +27,6 @@ class Plain(Vector):
     def __init__(self, rows):
         super().__init__(lambda i: rows[SPANS[i]])
         self.rows = rows
-
-    def exchange(self):
-        pass
 
 
 def whole(x):
@@ -102,17 +101,28 @@ def test_conjugate_gradients_refuse_an_indefinite_system():
 
 
 def test_block_jacobi_solves_the_same_system_in_fewer_steps(theta, rng):
-    space, off, b, rows = Space(), 0.99 * theta, rng.normal(size=(N, 2)), []
+    space, off, b, blocks = Space(), 0.99 * theta, rng.normal(size=(N, 2)), []
+    outside, loaded = off.copy(), np.zeros((N, 2))
     for span in SPANS:
-        outer = off[span].copy()
-        outer[:, span] = 0
-        parts = sparse.csr_array(np.tril(off[span, span], -1)), sparse.csr_array(outer)
-        rows.append([a for m in parts for a in (m.indptr.astype(np.uint64), m.indices.astype(np.uint32), m.data)])
-    system, r = BlockJacobi(space, Partitioned(rows.__getitem__), space.vector, []), Plain(b.copy())
+        later, earlier = np.tril(off[span, span], -1).nonzero()
+        links = keys_of(earlier, later, False), off[span, span][later, earlier]
+        blocks.append(SimpleNamespace(inner=SimpleNamespace(pulled=links), span=span))
+        outside[span, span] = 0
+
+    class Coupling:
+        def load(self, i, x):
+            loaded[SPANS[i]] = x
+
+        def visit(self, function, blocks, x, *operands):
+            space.each(lambda block, x, *rest: function(block, x, lambda y: None, *rest), blocks, x, *operands)
+
+        def add_to(self, i, y):
+            y += outside[SPANS[i]] @ loaded
+
+    system = BlockJacobi(space, operator(np.eye(N) - off), Partitioned(blocks.__getitem__), lambda _: Coupling(), [])
     rest = np.full(2, 1e-12), 99, lambda _: None
-    system.forward(r)
-    x, steps = conjugate_gradients(space, system, r, *rest)
-    system.backward(x)
+    x, steps = conjugate_gradients(space, system, system.forward(r := Plain(b.copy())), *rest)
+    system.backward(x, r)
     np.testing.assert_allclose(x.rows, linalg.solve(np.eye(N) - off, b), atol=1e-8)
     assert steps < conjugate_gradients(space, operator(np.eye(N) - off), Plain(b.copy()), *rest)[1]
 
@@ -138,6 +148,7 @@ def test_restarted_walk(rng):
 
     class Transitions:
         sinks, fits_single, times = Plain(~w.any(axis=0)[:, None]), True, staticmethod(operator(a))
+        swept, space = Partitioned(lambda i: np.arange(CUTS[i + 1] - CUTS[i])), Space()
 
         def sweeps(self, x, b):
             def sweep(changes):

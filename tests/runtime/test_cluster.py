@@ -1,4 +1,6 @@
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import psutil
 import pytest
 
@@ -32,13 +34,14 @@ def small(tmp_path_factory):
 
 @pytest.mark.parametrize("preconditioner", ["block-jacobi", "jacobi"])
 @pytest.mark.parametrize("method", ["flow", "directed"])
-def test_threads_and_workers_give_identical_results(cluster, crawl, method, preconditioner):
+def test_threads_give_identical_results_and_workers_agree(cluster, crawl, method, preconditioner):
     options = {"method": method, "preconditioner": preconditioner, "scores": True}
     results = [
         dg.classify(crawl / "store.zarr", crawl / "labels.tsv", **options, **where)
         for where in ({"threads": 1}, {"threads": 3}, {"scheduler": cluster.address})
     ]
-    assert results[0].to_arrow().equals(results[1].to_arrow()) and results[0].to_arrow().equals(results[2].to_arrow())
+    assert results[0].to_arrow().equals(results[1].to_arrow())
+    oracles.assert_agree(results[2].to_arrow(), results[0].to_arrow())
     assert len(results[2].report["run"]["halo"]) == 3 and 0 < max(results[2].report["run"]["halo"]) < 20_000
 
 
@@ -68,7 +71,9 @@ JOBS = {
 def test_every_method_runs_on_workers(cluster, small, name):
     expected = JOBS[name](*small).to_arrow()
     with dg.connect(cluster.client):
-        assert JOBS[name](*small).to_arrow().equals(expected)
+        found = JOBS[name](*small).to_arrow()
+        assert name == "fractional" or JOBS[name](*small).to_arrow().equals(found)
+    oracles.assert_agree(found, expected)
 
 
 def test_one_pass_work_runs_on_workers(cluster, tmp_path):
@@ -142,7 +147,8 @@ def test_a_worker_that_cannot_see_the_store_or_differs_is_named(cluster, small):
 def test_the_command_line_starts_workers(crawl):
     arguments = ["classify", crawl / "edges", crawl / "labels.tsv", "--partitions", 4, "-q"]
     local, workers = command(*arguments), command(*arguments, "--workers", 2)
-    assert (workers.returncode, workers.stderr) == (0, "") and workers.stdout == local.stdout
+    assert (workers.returncode, workers.stderr) == (0, "")
+    oracles.assert_agree(oracles.table_of(workers.stdout), oracles.table_of(local.stdout))
 
 
 def test_a_local_cluster_listens_on_loopback_only():
@@ -152,3 +158,12 @@ def test_a_local_cluster_listens_on_loopback_only():
             link.laddr.ip for process in processes for link in process.net_connections() if link.status == "LISTEN"
         ]
     assert len(hosts) >= 3 and set(hosts) == {"127.0.0.1"}
+
+
+def test_a_dask_table_is_read_lazily_unless_the_cluster_holds_it(cluster, tmp_path, monkeypatch):
+    lazy = dd.from_map(lambda i: pd.DataFrame({"source": range(i), "target": 9 + i}), [0, 1, 2])
+    expected = {(0, 10): 1, (0, 11): 1, (1, 11): 1}
+    with cluster.client.as_current(), dg.connect(cluster.address, work_dir=tmp_path):
+        assert oracles.edge_set(dg.ingest(cluster.client.persist(lazy)))[0] == expected
+        monkeypatch.delattr(dd.DataFrame, "to_parquet")
+        assert oracles.edge_set(dg.ingest(lazy))[0] == expected

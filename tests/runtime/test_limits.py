@@ -86,11 +86,11 @@ def test_a_long_path_is_followed_on_disk(monkeypatch, shuffled):
     ids = np.random.default_rng(0).permutation(20_000) if shuffled else np.arange(20_000)
     graph = dg.ingest(pd.DataFrame({"source": ids[:-1], "target": ids[1:]}), partitions=4)
     expected = dg.classify(graph, {ids[0]: "a", ids[-1]: "b"}, method="undirected").to_arrow()
-    hops, hop = [], search.search.greatest_neighbour
+    hops, hop = [], search._advance
     monkeypatch.setattr(search, "LINK_BYTES", 1 << 60)
-    monkeypatch.setattr(search.search, "greatest_neighbour", lambda *args: hops.append(hop(*args)))
+    monkeypatch.setattr(search, "_advance", lambda *args: hops.append(hop(*args)))
     assert dg.classify(graph, {ids[0]: "a", ids[-1]: "b"}, method="undirected").to_arrow().equals(expected)
-    assert len(hops) < 1000
+    assert len(hops) < 250
 
 
 def test_an_unknown_matrix_is_refused():

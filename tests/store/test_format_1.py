@@ -3,10 +3,11 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import distgssl as dg
-from tests.oracles import edge_set
+from tests.oracles import edge_set, scores_of
 
 RING = {(f"n{i}", f"n{(i + 1) % 60}"): 1.0 + i for i in range(60)}
 
@@ -41,3 +42,28 @@ def test_a_nightly_job_carries_on(folder):
     (folder / "inbox/2.done").touch()
     assert dg.reindex(folder / "job.toml")["applied"] == ["2"]
     assert (folder / "out/runs/00000002/changes.tsv").read_text() == "node\told\tnew\ne\t\ty\n"
+
+
+@pytest.mark.parametrize("generation", [1, 2])
+@pytest.mark.parametrize("method", ["flow", "undirected", "lgamma"])
+def test_it_is_solved_without_writing_to_it(folder, generation, method):
+    def files():
+        return {path: path.stat().st_mtime_ns for path in (folder / "text.zarr").rglob("*")}
+
+    before, old, labels = files(), dg.open_graph(folder / "text.zarr", generation), {"n1": "a", "n30": "b"}
+    numbered = {old.node_ids().get_loc(node): kind for node, kind in labels.items()}
+    found, expected = (
+        scores_of(dg.classify(*given, method=method, scores=True))
+        for given in ((old, labels), (old.to_scipy(), numbered))
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+    assert files() == before
+
+
+def test_an_update_converts_it_and_a_rollback_returns_to_it(folder):
+    edges, nodes = edge_set(dg.open_graph(folder / "text.zarr"))
+    graph = dg.update(folder / "text.zarr", add=[("n7", "n20", 4)])
+    assert edge_set(graph) == (edges | {("n7", "n20"): 4}, nodes) and graph.snapshot.generation.format_version == 2
+    assert edge_set(dg.rollback(folder / "text.zarr", 1))[0] == RING
+    assert edge_set(dg.compact(folder / "text.zarr"))[0] == RING
+    assert dg.verify(folder / "text.zarr")["generations"] == [1, 2, 3, 4, 5]

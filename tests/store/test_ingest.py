@@ -10,9 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import distgssl as dg
+from distgssl.api import run
 from distgssl.base.location import Location
-from distgssl.kernels import shuffle, sparse
+from distgssl.base.monitor import Monitor, active_monitor
+from distgssl.kernels.links import ends_of, keys_of
 from distgssl.runtime import engine
+from distgssl.store import links, routing
+from distgssl.store.manifest import Partition
 from distgssl.store.spill import Spill
 from tests import oracles
 
@@ -49,6 +53,7 @@ def test_row_order_splits_and_memory_do_not_change_the_store(tmp_path, monkeypat
         table.iloc[rows].to_csv(tmp_path / f"parts/{i}.csv", header=False, index=False)
     whole = dg.ingest(tmp_path / "whole.csv", partitions=5)
     monkeypatch.setattr(engine, "MOST_TASK", 400_000)
+    monkeypatch.setattr(routing, "FAN", 4)
     assert (
         dg.ingest(tmp_path / "parts", partitions=5).snapshot.generation.fingerprint
         == whole.snapshot.generation.fingerprint
@@ -70,12 +75,9 @@ def test_plain_zarr_opens_a_store(tmp_path):
     root = zarr.open_group(tmp_path / "s.zarr", mode="r")
     attributes = root["generations/00000001"].attrs
     arrays = attributes["generation"]["partitions"][0]["arrays"]
-    assert attributes["format_version"] == 1
-    assert [root[arrays[name][0]][:].tolist() for name in ("id", "out.degree", "out.index")] == [
-        [5, 7, 9],
-        [1, 1, 0],
-        [1, 2],
-    ]
+    assert attributes["format_version"] == 2
+    ids, keys = root[arrays["id"][0]][:], root[arrays["link"][0]][:].cumsum()
+    assert [ids[keys >> 3].tolist(), ids[keys >> 1 & 3].tolist(), (keys & 1).tolist()] == [[7, 9], [5, 7], [0, 0]]
     assert len(list(root.members(max_depth=None))) == 4 + len(arrays)
 
 
@@ -95,14 +97,14 @@ def test_nothing_is_replaced_unasked(tmp_path, write):
 
 @pytest.mark.parametrize("harm", ["delete", "truncate", "flip"])
 def test_damage_to_any_file_is_an_error_or_harmless(tmp_path, harm):
-    links = [("a", "b", 1.5), ("b", "c", 2), ("c", "a", 1), ("a", "d", 3)]
-    expected = oracles.edge_set(dg.ingest(links, tmp_path / "whole.zarr"))
+    edges = [("a", "b", 1.5), ("b", "c", 2), ("c", "a", 1), ("a", "d", 3)]
+    expected = oracles.edge_set(dg.ingest(edges, tmp_path / "whole.zarr"))
     files = [
         path
         for path in (tmp_path / "whole.zarr").rglob("*")
         if path.is_file() and (path.parent.name[:2] == "0." or path.parent.name == "00000001")
     ]
-    assert len(files) == 17
+    assert len(files) == 11
     for number, file in enumerate(files):
         store = shutil.copytree(tmp_path / "whole.zarr", tmp_path / f"{number}.zarr")
         copy, content = store / file.relative_to(tmp_path / "whole.zarr"), bytearray(file.read_bytes())
@@ -120,8 +122,8 @@ def test_damage_to_any_file_is_an_error_or_harmless(tmp_path, harm):
 
 def test_a_solve_names_a_missing_chunk(tmp_path):
     dg.ingest(oracles.lopsided(33, 777), tmp_path / "s.zarr")
-    next((tmp_path / "s.zarr").rglob("0.in.index/c.0")).unlink()
-    with pytest.raises(dg.StoreError, match=r"0\.in\.index"):
+    next((tmp_path / "s.zarr").rglob("0.link/c.0")).unlink()
+    with pytest.raises(dg.StoreError, match=r"0\.link"):
         dg.pagerank(tmp_path / "s.zarr")
 
 
@@ -129,32 +131,71 @@ def test_a_later_format_is_refused(tmp_path):
     dg.ingest([(0, 1)], tmp_path / "s.zarr")
     file = tmp_path / "s.zarr/generations/00000001/zarr.json"
     manifest = json.loads(file.read_text())
-    manifest["attributes"]["format_version"] = 2
+    manifest["attributes"]["format_version"] = 3
     file.write_text(json.dumps(manifest))
-    with pytest.raises(dg.StoreError, match="format version 2"):
+    with pytest.raises(dg.StoreError, match="format version 3"):
         dg.open_graph(tmp_path / "s.zarr")
 
 
-def test_node_numbers_past_32_bits_survive_sorting():
-    columns = np.array([2**33 + 5, 7, 2**32, 2**33 + 5], np.uint64)
-    keys = shuffle.radix_sort(np.tile(columns, 3000) | np.uint64(1 << 40), None, 2, 2**34)[0]
-    degree, index = np.zeros(2, np.uint32), np.empty(len(keys), np.uint64)
-    assert shuffle.compress(keys, None, True, 2**32 - 1, degree, np.zeros(2, np.uint8), index, np.empty(0)) == (
-        3,
-        11997,
-        1,
-    )
-    assert index[:3].tolist() == [7, 2**32, 2**33 + 5] and degree.tolist() == [0, 3]
+def test_node_numbers_past_32_bits_are_stored():
+    ends = np.array([0, 2**24 - 1, 5]), np.array([7, 2**32, 2**39 - 3]), np.array([True, False, True])
+    arrays = links.encode(links.Links(keys_of(*ends), None), 2**24)
+    np.testing.assert_equal(ends_of(links.decode(Partition(2**24, {}), arrays.__getitem__).keys), ends)
+
+
+@pytest.mark.parametrize("name", [lambda ids: ids * 10**12, lambda ids: np.char.add("http://site/", ids.astype(str))])
+def test_requests_grow_about_as_the_edges_do(tmp_path, monkeypatch, name):
+    requests, read = [], Spill.read
+    monkeypatch.setattr(Spill, "read", lambda *args, **named: requests.append(None) or read(*args, **named))
+    monkeypatch.setattr(engine, "MOST_TASK", 400_000)
+    monkeypatch.setattr(routing, "FAN", 8)
+
+    def count(files):
+        (tmp_path / str(files)).mkdir()
+        for i, ends in enumerate(np.random.default_rng(0).integers(0, 1000 * files, (files, 1000, 2))):
+            pd.DataFrame(name(ends)).to_csv(tmp_path / f"{files}/{i}.csv", header=False, index=False)
+        requests.clear()
+        dg.ingest(tmp_path / str(files), partitions=files)
+        return len(requests)
+
+    assert count(128) < 8 * count(32)  # a read of every file for every partition would make it 16
+
+
+@pytest.mark.parametrize(
+    "stage", ["reading edges", "sorting ids", "numbering nodes", "shuffling edges", "sorting blocks"]
+)
+def test_an_interrupted_ingest_resumes(tmp_path, monkeypatch, stage):
+    (tmp_path / "parts").mkdir()
+    for i, ends in enumerate(np.random.default_rng(0).integers(0, 5000, (12, 3000, 2))):
+        pd.DataFrame(np.char.add("n", ends.astype(str))).to_csv(tmp_path / f"parts/{i}.csv", header=False, index=False)
+    monkeypatch.setattr(run, "RESUMABLE_BYTES", 0)
+    monkeypatch.setattr(engine, "MOST_TASK", 400_000)
+    options, seen = {"partitions": 4, "threads": 1, "work_dir": tmp_path / "work"}, []
+
+    def watch(progress):
+        seen.append(progress)
+        if armed and progress.stage == stage and progress.fraction > 0.5:
+            raise KeyboardInterrupt
+
+    token, armed = active_monitor.set(Monitor(watch)), True
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            dg.ingest(tmp_path / "parts", tmp_path / "s.zarr", **options)
+        armed, seen = False, []
+        graph = dg.ingest(tmp_path / "parts", tmp_path / "s.zarr", **options)
+    finally:
+        active_monitor.reset(token)
+    assert sum(each.stage == "reading edges" and each.fraction > 0 for each in seen) <= 6 * (stage == "reading edges")
+    expected = dg.ingest(tmp_path / "parts", partitions=4)
+    assert graph.snapshot.generation.fingerprint == expected.snapshot.generation.fingerprint
+    assert not list((tmp_path / "work").iterdir())
 
 
 def test_offsets_past_31_bits(tmp_path):
-    """Sparse files stand in for a block of two billion entries, and a spill of eight gigabytes."""
+    """A sparse file stands in for a spill of eight gigabytes."""
     index = np.memmap(tmp_path / "index", np.uint32, "w+", shape=2**31 + 3)
     index[-3:] = [2, 0, 2]
     index.flush()
-    out, starts = np.empty((1, 1)), np.array([2**31, 2**31 + 3], np.uint64)
-    sparse.multiply(starts, np.asarray(index), None, np.array([[1.0], [10.0], [100.0]]), np.empty(0), False, out, (0,))
-    assert out[0, 0] == 201
     assert Spill(Location(tmp_path / "index"), {"a": (0, "uint32", len(index))}).read("a", 2**31).tolist() == [2, 0, 2]
     del index
     (tmp_path / "index").unlink()

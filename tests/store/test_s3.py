@@ -65,8 +65,8 @@ def test_generations(bucket):
         generations.publish(store, first.snapshot.generation, 1, "update")
     dg.compact(store)
     assert dg.prune(store, 1) == [1, 2] and dg.verify(store)["generations"] == [3]
-    (store / dg.open_graph(store).snapshot.partitions[0].arrays["in.index"].path / "c.0").remove()
-    with pytest.raises(dg.StoreError, match=r"in\.index"):
+    (store / dg.open_graph(store).snapshot.partitions[0].arrays["link"].path / "c.0").remove()
+    with pytest.raises(dg.StoreError, match=r"0\.link"):
         dg.verify(store)
 
 
