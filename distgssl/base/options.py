@@ -5,6 +5,7 @@ library, so that ``--help`` is instant.
 """
 
 import dataclasses
+import functools
 import math
 import os
 from collections.abc import Mapping
@@ -168,6 +169,7 @@ class Options:
                 object.__setattr__(self, name, declared.values.check(name, value))
 
     @classmethod
+    @functools.cache
     def declared(cls) -> dict[str, Option]:
         """Return the declarations by keyword."""
         return {field.name: field.metadata["option"] for field in dataclasses.fields(cls) if field.metadata}

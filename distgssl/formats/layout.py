@@ -105,7 +105,7 @@ class _Table:
             return {(i * (i > 1), value.rstrip("0123456789")) for i, value in values}
 
         own = stems(line)
-        return any(own & stems(row) for row in self.lines if row.text.lstrip("\ufeff") != line.text)
+        return bool(own) and any(own & stems(row) for row in self.lines if row.text.lstrip("\ufeff") != line.text)
 
     def _is_named(self, line: Line) -> bool:
         """Say whether a row has the names that the user chose, or only usual ones, or one for every role."""

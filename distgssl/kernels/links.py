@@ -100,10 +100,10 @@ def mark_ends(keys: Array, first: int, rows: int, sources: Array, targets: Array
     """Add the links' sources and targets to two bitmaps, and the columns outside their partition to a third."""
     for key in keys:
         u, v, inward = row_of(key) + U(first), column_of(key), key & U(1)
-        mark(sources, v if inward else u)
-        mark(targets, u if inward else v)
-        if v - U(first) >= U(rows):
-            mark(far, v)
+        source, target = (v, u) if inward else (u, v)
+        sources[source >> U(6)] |= U(1) << (source & U(63))
+        targets[target >> U(6)] |= U(1) << (target & U(63))
+        far[v >> U(6)] |= U(v - U(first) >= U(rows)) << (v & U(63))
 
 
 @kernel

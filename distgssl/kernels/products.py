@@ -18,14 +18,17 @@ from distgssl.kernels.lanes import double, fma, load, prefetch, store, zeros
 from distgssl.kernels.links import column_of, row_of
 
 U = np.uint64
-PULL, PUSH, DIFFERENCES = 1, 2, 4
-"""What `multiply` does. With the last, a link carries the difference of its ends' values, so constants give zero."""
+PULL, PUSH, BOTH, DIFFERENCES = (True, None, None), (None, True, None), (True, True, None), (True, True, True)
+"""What `multiply` does. With the last, a link carries the difference of its ends' values, so constants give zero.
+
+None is a type of its own, so each is compiled apart, without the others' branches.
+"""
 BATCH, SPINS = 1024, 100_000
 """Links between two looks at the other partitions, and the looks after which a kernel lets its thread sleep."""
 RUN = 32
 """So many links of one column are added up apart. In single precision, a hub's sum would swallow its later terms."""
-AHEAD, SOON = 160, 768
-"""Links between the one being added and the one whose column, or whose key, is being prefetched."""
+NEAR, AHEAD, SOON = 56, 144, 768
+"""Links between the one being added and the one whose row, whose column, or whose key is being prefetched."""
 FLUSH = 1e-30
 """Added and taken away, this rounds far smaller values to zero: subnormal floats are very slow."""
 
@@ -56,17 +59,13 @@ def _add(total: Any, values: Array | None, e: int, x: Any) -> Any:
     return fma(values[e], x, total)
 
 
-@inlined
-def _prefetch(keys: Array, e: int, soon: int, far: Array, step: int, w: Width) -> None:
-    stream(keys, e + U(SOON))
-    prefetch(far, column_of(keys[e + soon]) * U(step), w)
-
-
 @kernel
 def multiply(
     keys: Array,
     values: Array | None,
-    mode: int,
+    pulls: bool | None,
+    pushes: bool | None,
+    differences: bool | None,
     x: Array,
     y: Array,
     far_x: Array,
@@ -78,49 +77,38 @@ def multiply(
     start: int,
 ) -> int:
     """Add each link's terms to y and `far_y`, from `start` on. Returns where it stopped, for want of its turn."""
+    outer = far_y.ctypes.data != y.ctypes.data
     for first in range(start, len(keys), BATCH):
-        e, stop = U(first), U(min(first + BATCH, len(keys)))
-        if not take_turn(keys, first, np.int64(stop), passed, turn):
+        stop = min(first + BATCH, len(keys))
+        if not take_turn(keys, first, stop, passed, turn):
             return first
-        while e < stop:
-            end, column = min(e + U(RUN), stop), column_of(keys[e])
-            if column_of(keys[end - U(1)]) == column:
-                v, total = column * U(step), zeros(y, w)
-                while e < stop and column_of(keys[e]) == column:
-                    stream(keys, U(e) + U(SOON))
-                    u = row_of(keys[e])
-                    own, other = load(x, u, w), load(far_x, v, w)
-                    if mode & DIFFERENCES:
-                        own, other = own - other, other - own
-                    if mode & PULL:
-                        store(y, u, _add(load(y, u, w), values, e, other))
-                    total = _add(total, values, e, own)
-                    e += U(1)
-                if mode & PUSH:
-                    store(far_y, v, load(far_y, v, w) + total)
-                continue
-            soon = U(AHEAD if end + U(AHEAD) <= U(len(keys)) else 0)
-            if mode == PULL:
-                for k in range(e, end):
-                    _prefetch(keys, k, soon, far_x, step, w)
-                    u, v = row_of(keys[k]), column_of(keys[k]) * U(step)
-                    store(y, u, _add(load(y, u, w), values, k, load(far_x, v, w)))
-            elif mode == PUSH:
-                for k in range(e, end):
-                    _prefetch(keys, k, soon, far_y, step, w)
-                    u, v = row_of(keys[k]), column_of(keys[k]) * U(step)
-                    store(far_y, v, _add(load(far_y, v, w), values, k, load(x, u, w)))
-            else:
-                for k in range(e, end):
-                    _prefetch(keys, k, soon, far_x, step, w)
-                    prefetch(far_y, column_of(keys[k + soon]) * U(step), w)
-                    u, v = row_of(keys[k]), column_of(keys[k]) * U(step)
-                    own, other = load(x, u, w), load(far_x, v, w)
-                    if mode & DIFFERENCES:
-                        own, other = own - other, other - own
+        for run in range(first, stop, RUN):
+            e, end = U(run), U(min(run + RUN, stop))
+            v, total = column_of(keys[e]) * U(step), zeros(y, w)
+            one_column, prefetches = column_of(keys[end - U(1)]) == column_of(keys[e]), end + U(AHEAD) < U(len(keys))
+            for k in range(e, end):
+                stream(keys, k + U(SOON))
+                if outer and prefetches:
+                    next_u, next_v = row_of(keys[k + U(NEAR)]), column_of(keys[k + U(AHEAD)]) * U(step)
+                    if pulls is not None:
+                        prefetch(y, next_u, w)
+                        prefetch(far_x, next_v, w)
+                    if pushes is not None:
+                        prefetch(x, next_u, w)
+                        prefetch(far_y, next_v, w)
+                u, v = row_of(keys[k]), column_of(keys[k]) * U(step)
+                own, other = load(x, u, w), load(far_x, v, w)
+                if differences is not None:
+                    own, other = own - other, other - own
+                if pulls is not None:
                     store(y, u, _add(load(y, u, w), values, k, other))
-                    store(far_y, v, _add(load(far_y, v, w), values, k, own))
-            e = end
+                if pushes is not None:
+                    if one_column:
+                        total = _add(total, values, k, own)
+                    else:
+                        store(far_y, v, _add(load(far_y, v, w), values, k, own))
+            if pushes is not None and one_column:
+                store(far_y, v, load(far_y, v, w) + total)
     return len(keys)
 
 
@@ -134,10 +122,14 @@ def substitute(keys: Array, values: Array, transposed: bool, t: Array, w: Width)
             u, v = row_of(keys[U(e)]), column_of(keys[U(e)])
             store(t, u, fma(values[U(e)], (load(t, v, w) + FLUSH) - FLUSH, load(t, u, w)))
     else:
+        total, last = zeros(t, w), ~U(0)
         for e in range(len(keys)):
             stream(keys, U(e) + U(SOON))
             u, v = row_of(keys[e]), column_of(keys[e])
-            store(t, v, _add(load(t, v, w), values, e, (load(t, u, w) + FLUSH) - FLUSH))
+            if v != last:  # reading back what was just stored would make each link wait for the last
+                total, last = load(t, v, w), v
+            total = _add(total, values, e, (load(t, u, w) + FLUSH) - FLUSH)
+            store(t, v, total)
 
 
 @kernel

@@ -3,6 +3,7 @@
 A model's code is imported only when it is built, so that ``--help`` can read this file at once.
 """
 
+import functools
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -284,6 +285,7 @@ METHODS = {
 DEFAULT = Auto
 
 
+@functools.cache
 def method_options() -> dict[str, Option]:
     """Return the options of all methods, each with help that says which take it and with what defaults."""
     merged = {}

@@ -9,8 +9,8 @@ import numpy as np
 
 from distgssl.base.types import Array
 from distgssl.graph.search import joined_to
-from distgssl.kernels.decide import TOTAL, count_doubtful
-from distgssl.linalg.vectors import Vector
+from distgssl.kernels.decide import NOISE, TOTAL, count_doubtful
+from distgssl.linalg.vectors import Vector, lazily
 from distgssl.runtime.rank import Rank
 
 LABELS, CONFIDENCES, CONFIDENCE_ERROR = 1e-4, 2e-4, 0.01
@@ -40,8 +40,11 @@ def shortfall(rank: Rank, best: Vector, labelled: Array, alpha: float, solved: f
         )
         return counts
 
-    doubtful, unscored = rank.sum(count, best) / solved, best.band(TOTAL, TOTAL + 1) == 0
-    if rank.sum(np.count_nonzero, unscored) > LABELS / 10 * rank.nodes:  # scores may have yet to reach these
+    doubtful, unscored = rank.sum(count, best) / solved, lazily(lambda best: best[:, TOTAL] == 0, best)
+    # Scores are still on their way if a node without any has a residual.
+    if rank.sum(np.count_nonzero, unscored) > LABELS / 10 * rank.nodes and rank.max(
+        lambda best, unscored: best[unscored[:, 0], NOISE].any(), best, unscored
+    ):
         doubtful += rank.sum(np.count_nonzero, unscored & joined_to(rank, labelled))
     enough = (doubtful <= np.array([[LABELS], [CONFIDENCES]]) * rank.nodes).all(axis=0)
     return 0.0 if enough[0] else float(FACTORS[enough].min(initial=np.inf))

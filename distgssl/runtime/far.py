@@ -12,7 +12,7 @@ from distgssl.base.types import Array
 from distgssl.kernels import dense, products
 from distgssl.kernels.bits import LINE
 from distgssl.kernels.lanes import width
-from distgssl.kernels.products import DIFFERENCES, PULL, PUSH
+from distgssl.kernels.products import BOTH, DIFFERENCES, PULL, PUSH
 from distgssl.linalg.vectors import Partitioned, Vector
 from distgssl.runtime.rank import Rank
 from distgssl.store.links import Links
@@ -39,14 +39,11 @@ class Block(NamedTuple):
     def add_inside(self, x: Array, y: Array, differences: bool = False) -> None:
         """Add to y the terms that stay inside the partition."""
         pulled, pushed = self.inner
-        passes = (
-            [(pulled, PULL | PUSH | DIFFERENCES * differences)]
-            if pulled is pushed
-            else [(pulled, PULL), (pushed, PUSH)]
-        )
+        both = [(pulled, DIFFERENCES if differences else BOTH)]
+        passes = both if pulled is pushed else [(pulled, PULL), (pushed, PUSH)]
         for links, mode in [*passes, (self.loops, PULL)]:
             if len(links.keys):
-                products.multiply(*links, mode, x, y, x, y, 1, width(y), *NO_TURN)
+                products.multiply(*links, *mode, x, y, x, y, 1, width(y), *NO_TURN)
 
 
 class Turns:
@@ -55,6 +52,10 @@ class Turns:
     def __init__(self, rank: Rank) -> None:
         self._rank, self._passed = rank, np.zeros(APART * rank.count, np.uint64)
         self._places = np.arange(0, APART * rank.count, APART)
+
+    def reset(self) -> None:
+        """Begin another pass."""
+        self._passed[:] = 0
 
     def take(self, i: int, kernel: Callable[..., int], keys: Array, *arguments: Any) -> None:
         """Run a kernel that pushes along the i-th partition's links, behind the partitions that started before."""
@@ -103,10 +104,20 @@ class Far:
             at = self._step * self._halo.first[i]
             products.add_far(self._y[at:], self._step, rows, factor, scale.ravel(), y, width(y))
 
+    def load_all(self, x: Vector, scale: Any = dense.ONES) -> None:
+        """Do `load` for every partition."""
+        if self._halo.slots:
+            self.rank.each(self.load, self.rank.index, x, scale)
+
+    def add_all_to(self, y: Vector, scale: Any = dense.ONES, factor: float = 1.0) -> None:
+        """Do `add_to` for every partition."""
+        if self._halo.slots:
+            self.rank.each(self.add_to, self.rank.index, y, scale, factor)
+
     def _begin(self) -> None:
         self.rank.effort.passes += 1
         self._halo.clear(self.y)
-        self._turns = Turns(self.rank)
+        self._turns.reset()
 
     def _fetch(self) -> None:
         self._halo.fetch(self.rank.comm, self.x)
@@ -117,12 +128,13 @@ class Far:
     def pull(self, links: Links, y: Array) -> None:
         """Add the columns' values to the rows of y."""
         if len(links.keys):
-            products.multiply(*links, PULL, y, y, self._x, self._y, self._step, width(y), *NO_TURN)
+            products.multiply(*links, *PULL, y, y, self._x, self._y, self._step, width(y), *NO_TURN)
 
-    def push(self, i: int, links: Links, x: Array, y: Array | None = None, mode: int = PUSH) -> None:
+    def push(self, i: int, links: Links, x: Array, y: Array | None = None, mode: Any = PUSH) -> None:
         """Add the rows of x to the columns' sums, in the i-th partition's turn. Other modes also pull, into y."""
         y = x if y is None else y
-        self._turns.take(i, products.multiply, *links, mode, x, y, self._x, self._y, self._step, width(x))
+        if self._halo.slots:
+            self._turns.take(i, products.multiply, *links, *mode, x, y, self._x, self._y, self._step, width(x))
 
     def each(self, function: Callable[..., object], *operands: Any, pulls: bool = True, pushes: bool = True) -> None:
         """Make a pass, in which `function` pulls and pushes for each partition. Its first argument says which."""
@@ -144,7 +156,7 @@ class Far:
 
         def cross(i: int, terms: Terms, x: Array, y: Array) -> None:
             if terms.pulled is terms.pushed:
-                self.push(i, terms.pushed, x, y, PULL | PUSH | DIFFERENCES * differences)
+                self.push(i, terms.pushed, x, y, DIFFERENCES if differences else BOTH)
             else:
                 self.push(i, terms.pushed, x)
                 self.pull(terms.pulled, y)

@@ -2,10 +2,10 @@
 
 import contextlib
 import ctypes
+import functools
 import math
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
 import psutil
@@ -18,19 +18,20 @@ LIBRARIES = 330 * MB
 CGROUPS, MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-def _cgroups(controller: str) -> Iterator[Path]:
-    """Yield this process's control groups and those above them, of both versions. Each one's limit binds.
+@functools.cache
+def _cgroup_files(root: Path, membership: Path, controller: str, name: str) -> list[Path]:
+    """Find a file in this process's control groups and those above them, of both versions. Each one's limit binds.
 
     Dask reads only the topmost group's memory, which in a SLURM job or systemd unit is the whole machine's.
     """
     own = {"": "/", controller: "/"}
     with contextlib.suppress(OSError):
-        for line in MEMBERSHIP.read_text().splitlines():
+        for line in membership.read_text().splitlines():
             _, controllers, path = line.split(":", 2)
-            own.update({name: path for name in controllers.split(",") if name in own})
-    for name, path in own.items():
-        below = Path(path.lstrip("/"))
-        yield from (CGROUPS / name / each for each in (below, *below.parents))
+            own.update({each: path for each in controllers.split(",") if each in own})
+    below = {each: Path(path.lstrip("/")) for each, path in own.items()}
+    files = (root / each / group / name for each, path in below.items() for group in (path, *path.parents))
+    return list(filter(os.path.exists, files))
 
 
 def _numbers(*files: Path) -> list[int]:
@@ -53,9 +54,9 @@ def _slurm_cores() -> int:
 def machine_threads() -> int:
     """Count the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    for group in _cgroups("cpu"):
-        if quota := _numbers(group / "cpu.max") or _numbers(group / "cpu.cfs_quota_us", group / "cpu.cfs_period_us"):
-            cores = min(cores, math.ceil(quota[0] / quota[1]))
+    new, old = (_cgroup_files(CGROUPS, MEMBERSHIP, "cpu", name) for name in ("cpu.max", "cpu.cfs_quota_us"))
+    for quota in [*map(_numbers, new), *(_numbers(file, file.with_name("cpu.cfs_period_us")) for file in old)]:
+        cores = min(cores, math.ceil(quota[0] / quota[1])) if quota else cores
     return min(cores, _slurm_cores() or cores)
 
 
@@ -63,9 +64,8 @@ def memory_limit() -> int:
     """Return the most that this process could ever hold."""
     limits = [psutil.virtual_memory().total, _slurm("MEM_PER_NODE") << 20]
     limits.append(_slurm("MEM_PER_CPU") * max(1, _slurm_cores()) << 20)
-    for group in _cgroups("memory"):
-        for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
-            limits += _numbers(group / name)
+    for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
+        limits += [limit for file in _cgroup_files(CGROUPS, MEMBERSHIP, "memory", name) for limit in _numbers(file)]
     return min(filter(None, limits))
 
 

@@ -118,16 +118,16 @@ class Matrix:
         return rank.keep_vector("loops", lambda: lazily(own, rank.span, rank.links)) if self._has_loops else None
 
     def _multiply(self, blocks: Partitioned, x: Vector, left: Scaling, right: Scaling, out: Vector, add: bool) -> None:
-        rank, far = self.rank, Far(self.rank, x.columns, x.dtype, self.is_symmetric)
+        far = Far(self.rank, x.columns, x.dtype, self.is_symmetric)
 
         def multiply(block: Block, x: Array, cross: Callable[[Array], None], left: Array, out: Array) -> None:
             cross(y := zeros_like(x))
             block.add_inside(x, y)
             dense.scale(out, y, left, add=add)
 
-        rank.each(far.load, rank.index, x, diagonal_of(right))
+        far.load_all(x, diagonal_of(right))
         far.visit(multiply, blocks, _scaled(x, right), diagonal_of(left), out)
-        rank.each(far.add_to, rank.index, out, diagonal_of(left))
+        far.add_all_to(out, diagonal_of(left))
 
     def times(
         self, x: Vector, left: Scaling = None, right: Scaling = None, out: Vector | None = None, add: bool = False
@@ -166,11 +166,9 @@ class Matrix:
             block.add_inside(scaled, y, differences=True)
             dense.combine(y, unit.ravel(), *vectors[:3], factors, vectors[3], width(y))
 
-        if rank.halo.slots:
-            rank.each(far.load, rank.index, x, units)
+        far.load_all(x, units)
         far.visit(step, self.blocks, _scaled(x, unit), units, x, other or out, source or out, out, differences=True)
-        if rank.halo.slots:
-            rank.each(far.add_to, rank.index, out, units, factors[0])
+        far.add_all_to(out, units, factors[0])
         return out
 
     def wide_laplacian(self) -> Product:

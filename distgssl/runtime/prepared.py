@@ -76,8 +76,7 @@ class UnitDiagonal:
             far.add_to(i, q)
             return dense.subtract_from(p, q, p)
 
-        if rank.halo.slots:
-            rank.each(far.load, rank.index, p)
+        far.load_all(p)
         far.visit(multiply, self.blocks, p, q, *(u for u, _ in self.pairs))
         return rank.sum(finish, rank.index, p, q)
 
@@ -135,9 +134,9 @@ class WithoutLeaves(Transformed):
             block.add_inside(x, y)
             out[:] = dense.take_rows(y, rows)
 
-        self._rank.each(far.load, self._rank.index, out)
+        far.load_all(out)
         far.each(pass_on, self._blocks, self._rows, b, out, pulls=False)
-        self._rank.each(far.add_to, self._rank.index, out)
+        far.add_all_to(out)
         return out
 
     def backward(self, x: Vector, b: Vector) -> Vector:
@@ -148,7 +147,7 @@ class WithoutLeaves(Transformed):
             b += self._pulled(far, block, span, rows, x)[1]
             dense.put_rows(b, rows, x)
 
-        self._rank.each(far.load, self._rank.index, x)
+        far.load_all(x)
         far.each(fill_in, self._blocks, self._rank.span, self._rows, x, b, pushes=False)
         return b
 
@@ -170,6 +169,6 @@ class WithoutLeaves(Transformed):
             far.add_to(i, q)
             return dense.subtract_from(p, q, p)
 
-        rank.each(far.load, rank.index, p)
+        far.load_all(p)
         far.each(multiply, self._blocks, rank.span, self._rows, p, q)
         return rank.sum(finish, rank.index, p, q)

@@ -5,7 +5,7 @@ import copy
 import itertools
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -99,16 +99,14 @@ class Rank:
     def each(self, function: Callable[..., object], *args: Any) -> None:
         """Call `function` for each own partition, on threads, with that partition's piece of every operand."""
 
-        def call(*own: Any) -> None:
-            function(*own)  # what it returns may be mapped rows, which must not stay resident
-
-        self.answers(call, *args)
+        self._run(function, args, False)
 
     def answers(self, function: Callable[..., T], *args: Any) -> list[T]:
-        """Do the same, and return what each call returned.
+        """Do the same, and return what each call returned."""
+        return self._run(function, args, True)
 
-        The last partition starts first. Where links are short, those before it then never wait for its pushes.
-        """
+    def _run(self, function: Callable[..., Any], args: tuple[Any, ...], keeping: bool) -> list[Any]:
+        """The last partition starts first. Where links are short, those before it then never wait for its pushes."""
         results: list[Any] = [None] * self.count
         turn, failures = itertools.count(self.count - 1, -1), self._failures
 
@@ -117,13 +115,16 @@ class Rank:
                 while (i := next(turn)) >= 0:
                     self.check()
                     results[i] = function(*pieces(args, i))
+                    if not keeping:  # it may be mapped rows, which must not stay resident
+                        results[i] = None
             except BaseException as error:
                 failures.append(error)
 
         helpers = [self._pool.submit(work) for _ in range(self.allotment.threads - 1)]
         work()
-        if helpers:
-            wait(helpers)
+        for helper in helpers:
+            if not helper.cancel():  # a pass can be over before a helper has woken
+                helper.result()
         if failures:
             del failures[1:]
             raise failures.pop()

@@ -33,7 +33,7 @@ def graphs(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::distgssl.DistgsslWarning")
 @pytest.mark.parametrize(("count", "classes"), [(2, 2), (40, 2), (900, 8)])
 @pytest.mark.parametrize("name", ["path", "grid", "crawl", "hosts"])
-@pytest.mark.parametrize("method", ["flow", "undirected"])
+@pytest.mark.parametrize("method", ["flow", "undirected", "hub"])
 def test_a_settled_answer_is_the_converged_one(graphs, monkeypatch, name, count, classes, method):
     monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
     graph, labels = graphs[name], scattered(60_000, count, classes)
