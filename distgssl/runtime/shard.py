@@ -1,5 +1,6 @@
 """A rank's links: streamed from the store, and kept, between jobs too, while memory allows."""
 
+import copy
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -8,6 +9,7 @@ import numpy as np
 
 from distgssl.kernels.links import SHIFT, mark_columns, renumber_columns
 from distgssl.kernels.numbering import Subset
+from distgssl.kernels.shuffle import shrink
 from distgssl.linalg.vectors import Partitioned
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.halo import Halo
@@ -44,17 +46,17 @@ class Shard:
 
 
 def _split(links: Links, first: int, rows: int) -> PartitionLinks:
+    """Take the inner links out of some that own their memory. What is left of that holds the outer ones."""
     start, stop = links.between(first, first + rows)
-
-    def around(values: Any) -> Any:
-        return None if values is None else np.concatenate([values[:start], values[stop:]])
-
     keys, weights = links.part(start, stop)
     inner = Links(keys - np.uint64(first << SHIFT), None if weights is None else weights.copy())
     loops = inner.where(positions := loops_among(inner.keys, 0))
     if len(positions):
         inner = Links(np.delete(inner.keys, positions), None if weights is None else np.delete(weights, positions))
-    return PartitionLinks(Links(*map(around, links)), inner, loops)
+    for values in (values for values in links if values is not None):
+        values[start : len(values) - (stop - start)] = values[stop:]
+        shrink(values, len(values) - (stop - start))
+    return PartitionLinks(links, inner, loops)
 
 
 class LinkStream(Partitioned):
@@ -85,7 +87,7 @@ class LinkStream(Partitioned):
     def _unnumbered(self, i: int) -> PartitionLinks:
         snapshot, p = self._snapshot, self._shard.parts[i]
         if i in self._is_migrated:
-            links = Links(*self._migrated[i])  # type: ignore[arg-type]
+            links = Links(*map(copy.copy, self._migrated[i]))  # type: ignore[arg-type]
         else:
             links = snapshot.links(p, self._packed.get(i, self._read, self._account))
         return _split(links, int(snapshot.bounds[p]), int(snapshot.bounds[p + 1] - snapshot.bounds[p]))

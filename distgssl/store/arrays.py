@@ -20,6 +20,8 @@ from distgssl.base.types import Array
 
 CHUNK_BYTES = 1 << 24
 """Part of the store format: readers derive an array's chunks from it."""
+RESIDUE = 0x48674BC7
+"""The CRC32C of any bytes that end in their own."""
 GROUP = b'{"zarr_format": 3, "node_type": "group", "attributes": {}}'
 
 
@@ -109,7 +111,8 @@ def read_array(root: Location, stored: Stored, chunks: list[bytes] | None = None
     with _naming_damage(root / stored.path):
         for data, start in zip(chunks, range(0, len(values), step)):
             out = values[start : start + step]
-            if _checksum(packed := data[:-4]) != data[-4:]:
+            packed = memoryview(data)[:-4]
+            if google_crc32c.value(data) != RESIDUE:
                 raise ValueError("a chunk does not match its checksum")
             if len(out) == step:
                 _blosc().decode(packed, out)
