@@ -50,7 +50,7 @@ def with_disk(command, folder):
 
 
 def main():
-    args = arguments(__doc__, nodes=12_000_000, degree=28.0, classes=2, memory="16GB", step="")
+    args = arguments(__doc__, nodes=12_000_000, degree=30.0, classes=2, memory="16GB", step="")
     if args.step:
         return ingest(args)
     print(hardware())
