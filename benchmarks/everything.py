@@ -1,4 +1,4 @@
-"""Every command, method, input and output, through the command line and Python, on threads and on two workers.
+"""Every command, method, input and output, through the command line and Python.
 
 Each row stands beside a competent SciPy version of the same job, where there is one. "Python" is the call with
 the graph loaded; "Command" is a whole process, from the store or the edge files to a result file.
@@ -44,9 +44,9 @@ METHODS = {
     "authority": {},
     "second-order": {},
     "p-laplacian": {},
-    "lgamma, γ = 0.5": {"gamma": 0.5},
-    "lgamma, γ = 1": {"gamma": 1},
-    "lgamma, γ = 1.5": {"gamma": 1.5},
+    "lgamma, γ = 0.5": {"gamma": 0.5, "mu": 0.1},
+    "lgamma, γ = 1": {"gamma": 1, "mu": 0.01},
+    "lgamma, γ = 1.5": {"gamma": 1.5, "mu": 0.01},
     "lgamma, γ = 2": {"gamma": 2, "mu": 0.01},
     "auto": {},
 }
@@ -123,21 +123,19 @@ def read_format(name, path, flags):
 
 
 class Bench:
-    def __init__(self, name, folder, client):
-        self.name, self.folder, self.client = name, folder, client
+    def __init__(self, name, folder):
+        self.name, self.folder = name, folder
         self.store, self.labels, self.out = folder / "s.zarr", folder / "labels.tsv", folder / "out.tsv"
 
     def fresh(self):
         return self.folder / os.urandom(4).hex()
 
     def __call__(self, job, call, command=None, theirs=None):
-        """Time a row. The first call on each side loads blocks and kernels, and counts only if the second is slower."""
-        python = timed(call, 2)[0]
-        python = min(python, timed(call, 3)[0]) if python < 0.5 else python
-        workers = seconds = peak = peer_seconds = ratio = ""
+        """Time a row. The first call on each side loads blocks and kernels, so all but the longest are repeated."""
+        python = timed(call)[0]
+        python = min(python, timed(call, 4 if python < 0.5 else 1)[0]) if python < 15 else python
+        seconds = peak = peer_seconds = ratio = ""
         if command:
-            with dg.connect(self.client):
-                workers = timed(call, 2 if python < 2 else 1)[0]
             seconds, peak = measured([*COMMAND, *command(), "-q"])
             peak = f"{peak / 1e9:.2f}"
         if theirs:
@@ -148,7 +146,7 @@ class Bench:
                 else peer_seconds
             )
             ratio = f"{peer_seconds / python:.1f}x"
-        row(self.name, job, python, workers, seconds, peak, peer_seconds, ratio)
+        row(self.name, job, python, seconds, peak, peer_seconds, ratio)
 
     def compute(self, job, function, *inputs, theirs=None, **options):
         flags = [part for name, value in options.items() for part in ("-k" if name == "k" else f"--{name}", value)]
@@ -175,21 +173,36 @@ class Bench:
         self.w, self.codes = self.graph.to_scipy(), class_codes(self.graph, self.labels)
         self.compute("pagerank", dg.pagerank, theirs=lambda: peer.pagerank(self.w))
         self.compute(
-            "classify, flow", dg.classify, self.labels, method="flow", theirs=lambda: peer.classify(self.w, self.codes)
+            "classify, flow",
+            dg.classify,
+            self.labels,
+            method="flow",
+            tol=1e-7,
+            theirs=lambda: peer.classify(self.w, self.codes),
         )
 
     def methods(self):
         w, codes, labels = self.w, self.codes, self.labels
         for name, options in METHODS.items():
             method = name.partition(",")[0]
+            exact = {} if method == "auto" else {"tol": 1e-7}
             fractional = options.get("gamma", 0) % 1
             report = dg.classify(self.graph, labels, method=method, **options).report if fractional else {}
             theirs = None if method == "auto" else lambda: peer.scores(w, codes, method, report, **options)
-            self.compute(f"classify, {name}", dg.classify, labels, method=method, theirs=theirs, **options)
+            self.compute(f"classify, {name}", dg.classify, labels, method=method, theirs=theirs, **exact, **options)
         self.compute("classify, priors", dg.classify, labels, priors="class0=0.05")
-        self.compute("sweep, γ = 1", dg.sweep, labels, gamma=1, theirs=lambda: peer.sweep(w, codes, 0.01))
-        self.compute("cluster, k = 7", dg.cluster, k=7, tol=1e-3, theirs=lambda: peer.cluster(w, 7, 1e-3))
-        self.compute("evaluate, 3 repeats", dg.evaluate, labels, repeats=3, theirs=lambda: peer.evaluate(w, codes, 3))
+        self.compute("sweep, γ = 1", dg.sweep, labels, gamma=1, mu=0.01, theirs=lambda: peer.sweep(w, codes, 0.01))
+        self.compute(
+            "cluster, k = 7", dg.cluster, k=7, method="directed", tol=1e-3, theirs=lambda: peer.cluster(w, 7, 1e-3)
+        )
+        self.compute(
+            "evaluate, 3 repeats",
+            dg.evaluate,
+            labels,
+            method="flow",
+            repeats=3,
+            theirs=lambda: peer.evaluate(w, codes, 3),
+        )
 
     def inputs(self):
         u, v = (ends.astype(np.int64) for ends in self.w.nonzero())
@@ -272,7 +285,7 @@ class Bench:
 def main():
     args = arguments(
         __doc__,
-        small=6000,
+        small=5000,
         medium=60_000,
         large=600_000,
         sizes="small,medium,large",
@@ -281,22 +294,13 @@ def main():
     )
     warnings.simplefilter("ignore", dg.DistgsslWarning)
     print(hardware())
-    header("Input", "Job", "Python, s", "On two workers, s", "Command, s", "Peak, GB", "Peer, s", "Peer / Python")
-    import distributed
-
-    options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"}}
-    with (
-        scratch(args.scratch) as root,
-        distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, worker_dashboard_address="127.0.0.1:0", **options
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
+    header("Input", "Job", "Python, s", "Command, s", "Peak, GB", "Peer, s", "Peer / Python")
+    with scratch(args.scratch) as root:
         for size in args.sizes.split(","):
             for shape in args.shapes.split(",") if size == "large" else ["plain"]:
                 folder = root / "input"
                 make_input(folder, shape, getattr(args, size))
-                bench = Bench(f"{size}, {shape}", folder, client)
+                bench = Bench(f"{size}, {shape}", folder)
                 bench.main_jobs(shape)
                 if shape == "plain":
                     for group in filter(None, args.groups.split(",")):

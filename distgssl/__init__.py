@@ -1,5 +1,12 @@
 """Label every node of a huge graph from a few known labels.
 
+References
+----------
+D. Zhou, J. Huang and B. Schölkopf, "Learning from Labeled and Unlabeled Data on a Directed Graph", ICML 2005.
+
+E. Bautista, with P. Gonçalves, P. Abry, S. de Nigris and R. Fontugne, "L^γ-PageRank for Semi-Supervised Learning on
+Graphs", slides of 25 January 2021.
+
 Examples
 --------
 >>> import distgssl as dg
@@ -24,6 +31,7 @@ if TYPE_CHECKING:
     from distgssl.api.graph import Graph
     from distgssl.api.knn import knn
     from distgssl.api.pagerank import pagerank
+    from distgssl.api.precompile import precompile
     from distgssl.api.propagate import propagate
     from distgssl.api.result import Result
     from distgssl.api.stores import info, ingest, open_graph, verify
@@ -57,6 +65,7 @@ _HOMES = {
     "api.graph": "Graph",
     "api.knn": "knn",
     "api.pagerank": "pagerank",
+    "api.precompile": "precompile",
     "api.result": "Result",
     "api.stores": "info ingest open_graph verify",
     "api.explain": "explain",

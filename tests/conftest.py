@@ -3,6 +3,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, settings
 
@@ -32,6 +33,30 @@ def data():
     if not folder.is_dir():
         pytest.skip("set DISTGSSL_DATA to the folder of public data")
     return folder
+
+
+@pytest.fixture
+def labelled(request, tmp_path):
+    """A folder with edges and every node's class: a public graph, or a generated twin of one.
+
+    In `citations` most links stay inside a class, and in `roles` most go on to the next class. Both have uneven
+    classes and degrees, and a tenth of their nodes behave as if of another class.
+    """
+    if request.param not in ("citations", "roles"):
+        return request.getfixturevalue("data") / request.param
+    rng, n, shares = np.random.default_rng(0), 3000, [0.35, 0.25, 0.2, 0.1, 0.1]
+    behaviour, popularity = rng.choice(5, n, p=shares), 1 + rng.pareto(2, n)
+    sources = np.repeat(np.arange(n), rng.geometric(0.25, n))
+    aimed = (behaviour[sources] + (request.param == "roles")) % 5
+    aimed = np.where(rng.random(len(sources)) < 0.8, aimed, rng.choice(5, len(sources), p=shares))
+    targets = np.empty_like(sources)
+    for kind in range(5):
+        chances = popularity * (behaviour == kind)
+        targets[aimed == kind] = rng.choice(n, np.count_nonzero(aimed == kind), p=chances / chances.sum())
+    classes = np.where(rng.random(n) < 0.9, behaviour, rng.choice(5, n, p=shares))
+    np.savetxt(tmp_path / "edges.tsv", np.c_[sources, targets], "%d\t%d")
+    np.savetxt(tmp_path / "labels.tsv", np.c_[range(n), classes], "%d\tclass%d")
+    return tmp_path
 
 
 @pytest.fixture

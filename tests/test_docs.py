@@ -15,7 +15,7 @@ import distgssl as dg
 from distgssl.nightly.job import read_job
 from tests.conftest import ROOT
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")), ROOT / "cluster/README.md"]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md")), ROOT / "cluster/README.md"]
 
 
 def blocks(page, language):

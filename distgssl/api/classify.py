@@ -22,7 +22,7 @@ from distgssl.base.types import Report
 from distgssl.base.wording import flag, suggestion
 from distgssl.formats import arrow
 from distgssl.methods import classify as programs
-from distgssl.methods.catalog import ManyClasses, Method, choose_method, settling, suited
+from distgssl.methods.catalog import ManyClasses, Method, allow_settling, choose_method, suited
 from distgssl.methods.decision import Rule
 from distgssl.runtime.work import Work
 
@@ -56,8 +56,8 @@ def read_priors(priors: Any, classes: list[Any]) -> Any:
 
 
 def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Rule, report: Report) -> Report:
-    census, seeds, classes = report.pop("census"), matched.seeds.single(), matched.classes
-    shares, doubted = census.predicted / census.predicted.sum(), census.contradicted
+    tally, seeds, classes = report.pop("tally"), matched.seeds.single(), matched.classes
+    shares, doubted = tally.predicted / tally.predicted.sum(), tally.contradicted
     name = getattr(getattr(method, "walk", None), "__name__", method.name)
     listed_nodes, places = np.unique(seeds.nodes[doubted[:LISTED]], return_inverse=True)
     nodes = arrow.take(graph.snapshot.names_of(listed_nodes, run.engine.tasks()), places) if len(doubted) else None
@@ -65,12 +65,12 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
     settings = "".join(f", {key} {report[key]:g}" for key in ("alpha", "gamma", "mu", "p") if key in report)
     fate = "were changed" if rule.relabel else "are kept (see --relabel and --report)"
     listed = ", ".join(f"{classes[c]} {shares[c]:.1%}" for c in shown) + ", ..." * (len(classes) > 12)
-    distant = census.from_nearest
+    distant = tally.from_nearest
     lines = {
         f"{len(seeds.nodes):,} labels in {seeds.classes} classes; {name}{settings}: {report['iterations']} iterations, "
         f"residual {report['residual']:.1e}": True,
         f"predicted shares: {listed}": True,
-        f"{census.unreached:,} nodes have no path to a labelled node, and get no label": census.unreached,
+        f"{tally.unreached:,} nodes have no path to a labelled node, and get no label": tally.unreached,
         f"{distant:,} distant nodes take their nearest neighbours' label, with confidence 0": distant,
         f"the graph contradicts {len(doubted):,} given labels, which {fate}": len(doubted),
         f"each node kept its {report.get('classes_kept')} best classes; a named --method is exact": report.get(
@@ -82,7 +82,7 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
         f"held-out accuracy {report.get('held_out_accuracy') or 0:.1%}": report.get("held_out_accuracy") is not None,
     }
     run.summary += [line for line, applies in lines.items() if applies]
-    if rule.priors is not None and np.nanmax(abs(shares - rule.priors)) > max(0.01, 2 / census.predicted.sum()):
+    if rule.priors is not None and np.nanmax(abs(shares - rule.priors)) > max(0.01, 2 / tally.predicted.sum()):
         warn("the predicted shares miss --priors: given labels, ties and nodes that only one class reaches cannot move")
     return {
         "method": name,
@@ -91,18 +91,18 @@ def _describe(run: Run, graph: Graph, matched: Matched, method: Method, rule: Ru
         "classes": classes,
         "labels": dict(zip(classes, seeds.counts)),
         "unmatched_labels": matched.unmatched,
-        "predicted": dict(zip(classes, census.predicted)),
+        "predicted": dict(zip(classes, tally.predicted)),
         "predicted_shares": dict(zip(classes, shares)),
         "contradicted_count": len(doubted),
         "contradicted": [
             {"node": node, "given": classes[seeds.codes[i]], "predicted": classes[vote], "score": score}
             for node, i, vote, score in zip(
-                graph.as_stored(nodes).to_pylist() if nodes else [], doubted, census.votes, census.against
+                graph.as_stored(nodes).to_pylist() if nodes else [], doubted, tally.votes, tally.against
             )
         ],
-        "confidence_histogram": census.confidences,
-        "unreached": census.unreached,
-        "from_nearest": census.from_nearest,
+        "confidence_histogram": tally.confidences,
+        "unreached": tally.unreached,
+        "from_nearest": tally.from_nearest,
         **report,
     }
 
@@ -154,7 +154,7 @@ def label_graph(run: Run, graph: Any, labels: Any, keep_state: bool = False) -> 
         )
     (method,) = evidence.added_to([suited(method, run.options, seeds.classes)], graph, classes)
     keep_scores = own.scores or (keep_state and method.resumes_from_scores)
-    method = method if keep_scores else settling(method, run.options, seeds.classes, graph.edges)
+    method = method if keep_scores else allow_settling(method, run.options, seeds.classes, graph.edges)
     rule = Rule(read_priors(own.priors, classes), own.relabel, keep_scores, keep_state, mark_given=bool(own.top))
     classes_kept = [] if isinstance(method, ManyClasses) else classes
     scores = {f"score_{kind}": str(code) for code, kind in enumerate(classes_kept)}

@@ -171,7 +171,7 @@ class GenerateOptions(Options):
     """Those of `generate`."""
 
     output: Any = option(None, Path("DIR"), "a new or empty folder")
-    nodes: int = option(None, Whole(2, (1 << 40) - 2), "pages")
+    nodes: int = option(None, Whole(2, (1 << 39) - 2), "pages")
     degree: float = option(16.5, Number(0, 200, "]"), "roughly the mean number of links from a page")
     classes: int = option(8, Whole(1, 10**6), "planted classes")
     dangling: float = option(0.15, Number(0, 1, "["), "the share of pages without links")
@@ -309,6 +309,7 @@ COMMANDS = {
         RUNNING,
         json=True,
     ),
+    "precompile": Command("compile the usual kernels now, as when building an image", {}, {}, RUNNING),
     "conductance": Command("", {}, _some(LGAMMA, "diagonal"), SEEDING),
     "estimate_gamma": Command(
         "",

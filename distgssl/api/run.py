@@ -177,12 +177,12 @@ class Run:
         self, source: Source, draft: generations.Draft, folder: Location, tasks: EngineTasks, store: Location | None
     ) -> tuple[Generation, list[str]]:
         """Pass a small graph between the stages in memory, and record the progress of large files into a `store`."""
-        stamps = [file.stamp() for file in source.files] if store else []
+        stamps = [file.stamp() for file in source.files] if store and source.only_files else []
         if store is None or None in stamps or sum(stamp[1] for stamp in stamps if stamp) < RESUMABLE_BYTES:
             with in_memory(folder, tasks.cache_limit // 4 if self.engine.in_process else 0):
                 return build_generation(source, self.reading, draft, folder, tasks, tasks)
         job = [__version__, repr(self.reading), stamps]
-        with journaled(tasks, self.engine.work_root(store), store, job) as staging:
+        with journaled(tasks.steady(), self.engine.work_root(store), store, job) as staging:
             built = build_generation(source, self.reading, draft, staging.folder, tasks, staging)
         self.summary += [f"resumed an interrupted ingest, at {staging.reused[-1]}"] if staging.reused else []
         return built

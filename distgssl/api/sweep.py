@@ -58,7 +58,8 @@ def sweep(run: Run, graph: Any, seeds: Any) -> Result:
     if method.mu == "auto" and len(classes) < 2:
         raise InputError("--mu auto compares classes on held-out labels, so it takes at least two")
     probes = 0 if method.gamma in (1, 2) else programs.PROBES
-    needs = replace(needs, per_node=needs.per_node + len(classes) + 32 + 4 * probes, gathered=0 if probes else 16)
+    gathered = 16 if method.gamma in (1, 2, "auto") else 0
+    needs = replace(needs, per_node=needs.per_node + len(classes) + 32 + 4 * probes, gathered=gathered)
 
     def describe(report: Report) -> Report:
         run.summary.append(f"gamma {report['gamma']:g}, mu {report['mu']:g}")

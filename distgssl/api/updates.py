@@ -85,7 +85,7 @@ def update(run: Run, store: Graph | PathLike, add: Any = None, remove: Any = Non
 
     Removals come first. Removing an absent link does nothing. Adding a present link does nothing in an
     unweighted graph, and sets its weight in a weighted one. A node that loses its last link goes, unless it
-    was declared by a vertices file, a matrix or a graph object.
+    was declared by a vertices file, a matrix, a graph object or a row of weight 0.
 
     A grouped store takes links between pages, and each one adds or takes away one from a weight. It does not know its
     pages, so give only links that are really new, or really gone.

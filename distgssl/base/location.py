@@ -147,8 +147,8 @@ class Location:
         return size if kind == "file" else sum(self.files().values())
 
     def stamp(self) -> tuple[str, int, str] | None:
-        """Return a file's name, its size and what changes whenever it does, or None for a stream."""
-        if self.is_stream:
+        """Return a file's name, its size and what changes whenever it does, if anything does."""
+        if self.is_stream or self.url.lower().startswith(("http:", "https:")):  # fsspec's key for those is the URL
             return None
         if self.is_local:
             status = os.stat(self.path)

@@ -59,7 +59,7 @@ def open_source(
         if not files:
             raise InputError("every file given is a vertices file; give the edges too")
         source, options = _file_source(files, options, spool)
-        source.files = files
+        source.files, source.only_files = files, True
     else:
         source = object_source(edges, options, spool)
     if options.where and not source.filtered:

@@ -41,7 +41,7 @@ class MatrixRows:
             span = slice(start, start + size // 16)
             counts = np.diff(np.clip(self.offsets - self.offsets[0], span.start, span.stop))
             rows = np.repeat(np.arange(len(counts)) + (self.row + self.first), counts)
-            values = self.values[span].astype(np.float64)
+            values = self.values[span].astype(np.float64) if self.weighted else self.values[span]
             batch = Batch(rows, self.columns[span] + np.int64(self.first), values if self.weighted else None)
             for i in np.flatnonzero(~usable_weights(values))[:1] if self.weighted else ():
                 column = self.columns[start + i] + self.first

@@ -98,6 +98,7 @@ def _encodings(schema: pa.Schema) -> dict[str, Any]:
         "use_dictionary": [name for name in schema.names if name in ("label", "cluster", "old", "new")],
         "write_statistics": [*packed, "confidence", "score"],
         "write_page_checksum": True,
+        "store_schema": False,  # so that readers see ordinary values where we have a dictionary
     }
 
 
@@ -107,6 +108,6 @@ def write_parquet(tables: Iterable[pa.Table], file: IO[bytes]) -> None:
 
     with contextlib.ExitStack() as stack:
         writer = None
-        for table in map(plain_table, tables):
+        for table in tables:
             writer = writer or stack.enter_context(pq.ParquetWriter(file, table.schema, **_encodings(table.schema)))
             writer.write_table(table)

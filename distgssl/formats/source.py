@@ -100,6 +100,8 @@ class Source:
     """The ids in the order that their object has them."""
     notes: list[str] = field(default_factory=list)
     files: list[Location] = field(default_factory=list)
+    only_files: bool = False
+    """Those files and the options decide the whole graph."""
 
 
 @dataclass(frozen=True)

@@ -2,9 +2,11 @@
 
 import contextlib
 import functools
+import hashlib
 import signal
 import threading
 from collections.abc import Callable, Iterator
+from importlib import resources
 from typing import Any
 
 import numba
@@ -13,12 +15,22 @@ from numba.core.caching import FunctionCache
 
 # Kernels allocate nothing, so they need no reference counting, which would cost atomic operations in every call.
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-STEP_OPTIONS = {"forceinline": True, "_nrt": False}
 uncached: list[Any] = []
+
+
+@functools.cache
+def _sources() -> str:
+    """Digest all kernels' files. Numba's stamp misses steps in other files, and may be a time that images lose."""
+    files = sorted((file for file in resources.files(__package__).iterdir() if file.name.endswith(".py")), key=str)
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
 
 
 class _Cache(FunctionCache):
     """Numba's cache, less its start-up of the whole compiler: half a second, which loading a kernel does not need."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file._source_stamp = _sources()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         with contextlib.suppress(Exception):

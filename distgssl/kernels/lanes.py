@@ -10,11 +10,10 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
 from distgssl.kernels.bits import BYTES, I32, LINE, declared, emit_prefetch
-from distgssl.kernels.jit import STEP_OPTIONS
 
 
 def width(rows: NDArray[Any]) -> tuple[int, ...]:
@@ -116,22 +115,19 @@ def fma(_: Any, a: Any, x: Any, y: Any) -> Any:
 
 
 def _arithmetic(symbols: tuple[Any, Any], instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        lanes = a if isinstance(a, Lanes) else b
+    """Define operators on lanes, or on lanes and a scalar. An overload would be compiled apart for every type."""
 
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            values = [_as(context, builder, value, kind, lanes) for value, kind in zip(args, signature.args)]
-            return getattr(builder, instruction)(*values)
+    def typer(a, b):  # type: ignore[no-untyped-def]
+        return next((each for each in (a, b) if isinstance(each, Lanes)), None)
 
-        return lanes(a, b), emit
-
-    def select(a, b):  # type: ignore[no-untyped-def]  # Numba wants the signature of the lambda below
-        if isinstance(a, Lanes) or isinstance(b, Lanes):
-            return lambda a, b: apply(a, b)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [_as(context, builder, *each, signature.return_type) for each in zip(args, signature.args)]
+        return getattr(builder, instruction)(*values)
 
     for symbol in symbols:
-        overload(symbol, jit_options=STEP_OPTIONS)(select)
+        type_callable(symbol)(lambda _: typer)
+        for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+            lower_builtin(symbol, *kinds)(emit)
 
 
 _arithmetic((operator.add, operator.iadd), "fadd")

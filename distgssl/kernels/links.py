@@ -8,8 +8,9 @@ where every weight is one.
 import numpy as np
 
 from distgssl.base.types import Array
-from distgssl.kernels.bits import mark, ones
+from distgssl.kernels.bits import mark
 from distgssl.kernels.jit import inlined, kernel
+from distgssl.kernels.numbering import members_below
 
 U = np.uint64
 ROW_BITS = 24
@@ -117,8 +118,7 @@ def mark_columns(keys: Array, bitmap: Array) -> None:
 def renumber_columns(keys: Array, bitmap: Array, before: Array, out: Array) -> None:
     """Give each column its rank among the members of a `numbering.Subset`."""
     for e in range(len(keys)):
-        word, below = column_of(keys[e]) >> U(6), (U(1) << (column_of(keys[e]) & U(63))) - U(1)
-        out[e] = U(before[word] + ones(bitmap[word] & below)) << U(SHIFT) | keys[e] & U(BELOW_COLUMN)
+        out[e] = U(members_below(bitmap, before, column_of(keys[e]))) << U(SHIFT) | keys[e] & U(BELOW_COLUMN)
 
 
 @kernel

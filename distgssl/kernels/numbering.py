@@ -4,7 +4,7 @@ import numpy as np
 
 from distgssl.base.types import Array
 from distgssl.kernels.bits import mark, ones, trailing_zeros
-from distgssl.kernels.jit import kernel
+from distgssl.kernels.jit import inlined, kernel
 
 U = np.uint64
 
@@ -15,15 +15,16 @@ def _mark(values: Array, bitmap: Array) -> None:
         mark(bitmap, value)
 
 
+@inlined
+def members_below(bitmap: Array, before: Array, value: int) -> np.int64:
+    """Count a `Subset`'s members below a value."""
+    return before[value >> U(6)] + ones(bitmap[value >> U(6)] & (U(1) << (value & U(63))) - U(1))
+
+
 @kernel
-def _rank(values: Array, bitmap: Array, before: Array, out: Array) -> int:
-    absent = -1
+def _count_below(values: Array, bitmap: Array, before: Array, out: Array) -> None:
     for i in range(len(values)):
-        slot, bit = U(values[i]) >> U(6), U(1) << (U(values[i]) & U(63))
-        if not bitmap[slot] & bit:
-            absent = i
-        out[i] = before[slot] + ones(bitmap[slot] & (bit - U(1)))
-    return absent
+        out[i] = members_below(bitmap, before, U(values[i]))
 
 
 @kernel
@@ -63,10 +64,6 @@ class Subset:
     def __len__(self) -> int:
         return int(self.before[-1])
 
-    def rank(self, values: Array, out: Array) -> int:
-        """Write how many members lie below each value. Returns the position of some non-member, or -1."""
-        return _rank(values, self.bitmap, self.before, out)
-
     def members(self, start: int, stop: int) -> Array:
         """Return the members whose ranks lie in a range."""
         out = np.empty(stop - start, np.int64)
@@ -74,9 +71,9 @@ class Subset:
         _members(self.bitmap, slot, start - int(self.before[slot]), out)
         return out
 
-    def below(self, values: Array) -> Array:
+    def below(self, values: Array, out: Array | None = None) -> Array:
         """Return how many members lie below each value."""
-        self.rank(values, out := np.empty_like(values))
+        _count_below(values, self.bitmap, self.before, out := np.empty_like(values) if out is None else out)
         return out
 
     def flags(self, start: int, stop: int) -> Array:

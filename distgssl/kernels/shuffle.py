@@ -32,8 +32,12 @@ def make_keys(
     shifts: tuple[int, int, int],
     partitions: Array,
     keys: Array,
+    sizes: Array,
 ) -> None:
-    """Write each edge's partition and tight key. `shifts` are those of the levels' cells, the bins and the column."""
+    """Write each edge's partition and tight key, and add it to that partition's size.
+
+    `shifts` are those of the levels' cells, the bins and the column.
+    """
     cell, bin_, column = shifts
     for e in range(len(sources)):
         soon = min(e + AHEAD, len(sources) - 1)
@@ -44,6 +48,7 @@ def make_keys(
         inward = np.int64(not _is_row(s, t, levels[U(s >> cell)], levels[U(t >> cell)], p == q))
         u, v, partitions[e] = s + inward * (t - s), t + inward * (s - t), q if inward else p
         keys[e] = U(v) << U(column) | U(2 * (u - bounds[partitions[e]]) + inward * directed)
+        sizes[partitions[e]] += 1
 
 
 @kernel
@@ -116,9 +121,9 @@ MERGES = "sum", "greatest", "distinct"
 def compress(
     keys: Array, weights: Array | None, merge: int, shift: int, nodes: int, declared: Array
 ) -> tuple[int, int]:
-    """Turn sorted tight keys into distinct links, in place, with one of `MERGES` for repeats. Counts both.
+    """Turn sorted tight keys into distinct links, in place, with one of `MERGES` for repeats.
 
-    A key whose column is `nodes` is no edge, and only declares its row.
+    Returns the links and the repeats. A key whose column is `nodes` is no edge, and only declares its row.
     """
     count = repeats = 0
     last, previous = ~U(0), 0.0

@@ -7,6 +7,7 @@ from distgssl.kernels.bits import matches, trailing_zeros, up_to, word
 from distgssl.kernels.jit import inlined, kernel
 
 TAB, LF, CR, SPACE, QUOTE, HASH, PERCENT, ZERO = b'\t\n\r "#%0'
+BANG, QUERY, SLASH, A, Z = b"!?/AZ"
 MAX_LINE = 1 << 20
 MAX_ID = 1 << 16
 MAX_DIGITS = 18
@@ -83,12 +84,8 @@ def _same(text: Array, start: int, end: int, other: Array) -> bool:
 @inlined
 def _is_failed_cell(text: Array, at: int, delimiter: int) -> bool:
     end = _find(text, at, delimiter, TAB)
-    ending = (
-        text[end - 1] == ord("!")
-        or text[end - 1] == ord("?")
-        or (text[end - 1] == ord("A") and text[end - 2] == ord("/"))
-    )
-    return 4 <= end - at <= 8 and ord("A") <= text[at + 1] <= ord("Z") and ending and text[end] == delimiter
+    ending = text[end - 1] == BANG or text[end - 1] == QUERY or (text[end - 1] == A and text[end - 2] == SLASH)
+    return 4 <= end - at <= 8 and A <= text[at + 1] <= Z and ending and text[end] == delimiter
 
 
 @inlined

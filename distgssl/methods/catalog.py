@@ -30,6 +30,8 @@ MAX_ITER = Whole(), "fail, with exit code 3, after this many iterations"
 PRECONDITIONER = Choice("block-jacobi", "jacobi"), "(block-jacobi where the store's blocks hold most edges)"
 TOL = Number(0, 1), "the bound on each class's true relative residual; without it, classify may stop once settled"
 SETTLED_PI = 1e-4
+SINGLE_ALPHA = 0.9995
+"""Up to this α, CG runs in single precision."""
 CHEAP = 4_000_000
 """Up to so many edges times classes, a solve is too quick for stopping early to be worth any error."""
 
@@ -77,12 +79,12 @@ class Walk(Method):
     """Its Θ is one sparse matrix, whose leaves can be eliminated."""
 
     def needs(self, seeds: "Seeds", sets: int) -> Needs:
-        cold, finds_pi = 36 if self.alpha > 0.9995 else 12 if self.settles else 20, hasattr(self, "damping")
+        cold, finds_pi = 36 if self.alpha > SINGLE_ALPHA else 12 if self.settles else 20, hasattr(self, "damping")
         return Needs(
             seeds.classes * sets,
             hot=20,
             cold=cold,
-            per_node=96,
+            per_node=96 + 4 * max(0, seeds.classes - 8) * self.settles,  # each round starts from the last
             per_link=4,
             finds_pi=finds_pi,
             eliminates=self.eliminates,
@@ -330,10 +332,9 @@ def suited(method: Method, keywords: Mapping[str, Any], classes: int) -> Method:
     return Undirected.among(keywords) if given & {"tol", "priors", "scores"} else ManyClasses(max_iter=method.max_iter)
 
 
-def settling(method: Method, keywords: Mapping[str, Any], classes: int, edges: int) -> Method:
-    """Let a walk stop once settled, unless the call asks for a tolerance, for scores, or for priors that need them."""
-    exact = (
-        any(keywords.get(name) not in (None, False) for name in ("tol", "scores")) or keywords.get("priors") is not None
-    )
-    settles = isinstance(method, Walk) and not exact and classes <= FEW and edges * classes > CHEAP
-    return replace(method, settles=True) if settles else method  # type: ignore[call-arg]
+def allow_settling(method: Method, keywords: Mapping[str, Any], classes: int, edges: int) -> Method:
+    """Let a walk stop once settled, unless the call asks for a tolerance, or for priors, which need exact scores."""
+    exact = keywords.get("tol") is not None or keywords.get("priors") is not None
+    if exact or not isinstance(method, Walk) or method.alpha > SINGLE_ALPHA:
+        return method
+    return replace(method, settles=classes <= FEW and edges * classes > CHEAP)

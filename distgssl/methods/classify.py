@@ -34,7 +34,7 @@ def classify(rank: Rank, seeds: Seeds, method: Method, rule: Rule, start: WarmSt
             outputs.update({str(batch.first_class + j): (batch.scores, j) for j in range(len(batch.factors))})
     if rule.keep_scores or rule.keep_state:
         outputs.update(model.state)
-    return {**model.report, "census": decision.census}, outputs
+    return {**model.report, "tally": decision.tally}, outputs
 
 
 @dataclass

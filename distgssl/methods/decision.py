@@ -77,7 +77,7 @@ class Leaders:
 
 
 @dataclass
-class Census:
+class Tally:
     """How the nodes came out."""
 
     predicted: Array
@@ -99,7 +99,7 @@ class Decision:
 
     label: Vector
     confidence: Vector
-    census: Census
+    tally: Tally
     batches: list[ScoreBatch]
 
 
@@ -198,7 +198,7 @@ def decide(rank: Rank, leaders: Leaders, seeds: Seeds, rule: Rule, scored: Vecto
     bins = rank.sum(
         lambda c, label: np.bincount((19.999 * c[label >= 0]).astype(np.uint8), minlength=20), confidence, leaders.label
     )
-    census = Census(
+    tally = Tally(
         counts[1:], int(counts[0]), unscored - int(counts[0]), doubted, voted[doubted], against[doubted], bins
     )
-    return Decision(leaders.label, confidence, census, [batch.times(factors) for batch in leaders.batches])
+    return Decision(leaders.label, confidence, tally, [batch.times(factors) for batch in leaders.batches])

@@ -12,6 +12,7 @@ from distgssl.linalg.cg import Transformed, conjugate_gradients
 from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
 from distgssl.linalg.vectors import Product, Vector, Watcher
 from distgssl.methods import settling
+from distgssl.methods.catalog import SINGLE_ALPHA
 from distgssl.methods.decision import Leaders
 from distgssl.methods.labelling import ScoringModel, add_to_seeds, warm_guess
 from distgssl.methods.seeds import Seeds, one_hot
@@ -139,7 +140,7 @@ class Regularised(ScoringModel):
         self.density, self.state = self.theta.root, {}
         if self.theta.stationary:
             self.state["stationary"] = self.theta.stationary, 0
-        self._dtype = np.float32 if self.alpha <= 0.9995 else np.float64
+        self._dtype = np.float32 if self.alpha <= SINGLE_ALPHA else np.float64
         wanted = self.rank.graph.in_block > 0.5 if self.preconditioner is None else self.preconditioner != "jacobi"
         self._blocked = wanted and isinstance(self.theta, OneStep)
         self.report = {
@@ -185,7 +186,7 @@ class Regularised(ScoringModel):
 
     def settled(self, seeds: Seeds) -> Leaders | None:
         """Solve in single precision to one tolerance after another, and if that is not enough, carry on to `tol`."""
-        if not self.settles or self._dtype != np.float32:
+        if not self.settles:
             return None
         rank, y, space = self.rank, seeds.times(np.array(1 - self.alpha)), self._prepared[0].space
         solved = rank.sum(len, space.vector(1, bool)) / rank.nodes

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -63,6 +64,10 @@ class EngineTasks:
     def stream(self, stage: str, function: Callable[..., T], items: Sequence[Any], *shared: Any) -> Iterator[T]:
         """Yield them in order, holding only a few at a time."""
         return self.engine.execute(self, stage, function, items, shared, 4 * self.slots)
+
+    def steady(self) -> "EngineTasks":
+        """Round the memory down, so that it is the same in another run although more or less is free."""
+        return replace(self, memory=MOST_TASK >> max(0, math.ceil(math.log2(MOST_TASK / self.memory))))
 
     def fit(self, size: int, purpose: str) -> "EngineTasks":
         """Run fewer at once if that gives each `size` bytes, or refuse the job."""

@@ -88,7 +88,7 @@ class Far:
         slots, self._step = self._halo.slots, 1 + paired
         both = rank.shared(2 * slots * columns, dtype) if memory is None else memory
         self._x = both.reshape(2 * slots, columns)
-        self._y, self.nbytes = self._x[1 if paired else slots :], both.nbytes
+        self._y = self._x[1 if paired else slots :]
         self.x, self.y = (each[:: self._step][:slots] for each in (self._x, self._y))
         self._turns = Turns(rank)
 
@@ -137,7 +137,7 @@ class Far:
             self._turns.take(i, products.multiply, *links, *mode, x, y, self._x, self._y, self._step, width(x))
 
     def each(self, function: Callable[..., object], *operands: Any, pulls: bool = True, pushes: bool = True) -> None:
-        """Make a pass, in which `function` pulls and pushes for each partition. Its first argument says which."""
+        """Make a pass, in which `function` pulls and pushes. It gets each partition's index, and its pieces."""
         self._begin()
         if pulls:
             self._fetch()

@@ -54,6 +54,6 @@ class Halo:
         """Combine the values of other ranks' nodes into their owners' own."""
         comm.move(values, self._borrowed, self._lent, combine)
 
-    def clear(self, values: Array, value: int = 0) -> None:
+    def clear(self, values: Array) -> None:
         """Reset the values of other ranks' nodes."""
-        values[: self.first[0]] = values[self.first[-1] :] = value
+        values[: self.first[0]] = values[self.first[-1] :] = 0

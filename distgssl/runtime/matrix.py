@@ -136,7 +136,7 @@ class Matrix:
         rank = self.rank
         if not isinstance(x, StoredVector) or x.dtype.kind != "f":
             x = lazily(np.ascontiguousarray, x, np.float32 if x.dtype == np.float32 else np.float64)
-        out, most = out or rank.vector(x.columns, x.dtype), rank.allotment.slot // (2 * x.dtype.itemsize)
+        out, most = out or rank.vector(x.columns, x.dtype), rank.allotment.slot_bytes // (2 * x.dtype.itemsize)
         if x.columns > most:
             product = beside(*(self.times(x.band(j, j + most), left, right) for j in range(0, x.columns, most)))
             rank.each(np.copyto, out, out + product if add else product)
@@ -177,10 +177,10 @@ class Matrix:
 
         @functools.lru_cache(1)
         def room(columns: int) -> Array | None:
-            return rank.borrow(2 * rank.halo.slots * columns) if 16 * columns > rank.allotment.slot else None
+            return rank.borrow(2 * rank.halo.slots * columns) if 16 * columns > rank.allotment.slot_bytes else None
 
         def product(x: Vector, out: Vector) -> None:
-            most = rank.allotment.slot // 16
+            most = rank.allotment.slot_bytes // 16
             if (memory := room(x.columns)) is not None or x.columns <= most:
                 self.laplacian(x, out, memory=memory)
                 return

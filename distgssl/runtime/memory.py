@@ -155,6 +155,9 @@ class BlockArrays(Partitioned):
                 file.write(bytes(size))
                 file.flush()
 
+    def __contains__(self, i: int) -> bool:
+        return self._held[i] is not None or i in self._places
+
     def __getitem__(self, i: int) -> tuple[Array | None, ...]:
         if (held := self._held[i]) is not None:
             return held

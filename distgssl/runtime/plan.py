@@ -13,6 +13,7 @@ from distgssl.base.errors import ResourceError
 from distgssl.base.sizes import MB, format_size
 from distgssl.base.types import Report
 from distgssl.runtime.needs import Needs
+from distgssl.store.layout import NODE_COST
 from distgssl.store.manifest import Generation
 
 WIDTHS = (8, 4, 2, 1)
@@ -59,7 +60,7 @@ class Allotment:
     slots: int
     """Those, and its own nodes that other partitions' links touch."""
     threads: int
-    slot: int
+    slot_bytes: int
     gathered: int
     """What the shared memory holds for each slot, and otherwise for each node."""
     whole_rows: bool
@@ -70,10 +71,12 @@ class Allotment:
     blocks: int
     compressed: int
     """The links, as the store has them."""
+    copied: int
+    """The blocks that cannot be streamed from the store: whole rows, and links converted from format 1."""
 
     def shared(self) -> int:
-        """Return the memory that passes over the links use in turn: for products, components or whole rows."""
-        return max(self.slots * self.slot, self.slots * 24 + (self.nodes + self.halo) * self.gathered)
+        """Return the memory that passes over the links use in turn: for products, sweeps, components or whole rows."""
+        return max(self.slots * max(32, self.slot_bytes), self.slots * 24 + (self.nodes + self.halo) * self.gathered)
 
     def required(self) -> int:
         """Return what cannot go to disk: also the slots' numbers and scales, and what crosses between ranks."""
@@ -123,7 +126,7 @@ class Plan:
                     "peak_memory": own.host.overhead + own.peak(),
                     "vectors_on_disk": sum(wanted[:2]) - sum(kept[:2]),
                     "blocks_on_disk": wanted[2] - kept[2],
-                    "scratch": sum(wanted[:2]) - sum(kept[:2]),
+                    "scratch": sum(wanted[:2]) - sum(kept[:2]) + min(own.copied, wanted[2] - kept[2]),
                     "traffic_per_iteration": own.halo * self.width * self.needs.traffic,
                 }
             )
@@ -132,7 +135,7 @@ class Plan:
 
 def assign(graph: Generation, hosts: list[Host]) -> list[range]:
     """Give each of the first hosts consecutive partitions, in proportion to its threads."""
-    cost = np.cumsum([2 * part.links + 16 * part.rows for part in graph.partitions])
+    cost = np.cumsum([2 * part.links + NODE_COST * part.rows for part in graph.partitions])
     power = np.cumsum([host.threads for host in hosts[: len(cost)]])
     cuts = [0]
     for rank, reach in enumerate(power[:-1] / power[-1] * cost[-1]):
@@ -162,6 +165,7 @@ def _allot(graph: Generation, parts: range, host: Host, needs: Needs, width: int
         cold=nodes * (width * needs.cold + needs.per_node),
         blocks=links * (link * (1 + graph.directed + needs.finds_pi) + needs.per_link) + 48 * nodes,
         compressed=links * (link - 5),
+        copied=links * (2 * (link - 4) * whole_rows + link * (graph.format_version == 1)),
     )  # fmt: skip
     room = host.usable - allotment.required()
     threads = max(1, min(host.threads, len(own), room // thread if room < 2 * thread else max(2, room // (2 * thread))))

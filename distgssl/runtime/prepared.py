@@ -51,6 +51,16 @@ def _scaled_blocks(matrix: Matrix, s: Vector, t: Vector, two_terms: bool, dtype:
     return Partitioned(block)
 
 
+def _subtract(far: Far, p: Vector, q: Vector) -> Array:
+    """End a product: add the pushed sums to q, replace it by ``p − q``, and return ``p · q``."""
+
+    def subtract(i: int, p: Array, q: Array) -> Array:
+        far.add_to(i, q)
+        return dense.subtract_from(p, q, p)
+
+    return far.rank.sum(subtract, far.rank.index, p, q)
+
+
 class UnitDiagonal:
     """The matrix whose S is the part of ``diag(s) W diag(t) + diag(t) Wᵀ diag(s)`` off its diagonal.
 
@@ -72,13 +82,9 @@ class UnitDiagonal:
             for u, weights in zip(us, sums):
                 dense.add_outer(q, u, weights)
 
-        def finish(i: int, p: Array, q: Array) -> Array:
-            far.add_to(i, q)
-            return dense.subtract_from(p, q, p)
-
         far.load_all(p)
         far.visit(multiply, self.blocks, p, q, *(u for u, _ in self.pairs))
-        return rank.sum(finish, rank.index, p, q)
+        return _subtract(far, p, q)
 
     def transformed(self, blocked: bool) -> Transformed:
         """Return it with block-Jacobi, or else without its leaves if those are most of the nodes."""
@@ -92,10 +98,10 @@ class UnitDiagonal:
 
 
 class WithoutLeaves(Transformed):
-    """The Schur complement that is left when the *leaves*, which are no link's column, are eliminated.
+    """The Schur complement that is left when the *leaves* are eliminated.
 
-    No two leaves are linked, so their block is the identity, and each is exactly the sum of what it pulls. On a host
-    graph, that leaves CG a third of the nodes and takes a third fewer iterations.
+    Those have no slot, and no two of them are linked. So their block is the identity, and each is exactly the sum of
+    what it pulls. On a host graph, that leaves CG a third of the nodes and takes a third fewer iterations.
     """
 
     def __init__(self, whole: UnitDiagonal) -> None:
@@ -165,10 +171,6 @@ class WithoutLeaves(Transformed):
             block.add_inside(x, again)
             q[:] = dense.take_rows(again, rows)
 
-        def finish(i: int, p: Array, q: Array) -> Array:
-            far.add_to(i, q)
-            return dense.subtract_from(p, q, p)
-
         far.load_all(p)
         far.each(multiply, self._blocks, rank.span, self._rows, p, q)
-        return rank.sum(finish, rank.index, p, q)
+        return _subtract(far, p, q)

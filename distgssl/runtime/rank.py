@@ -212,7 +212,9 @@ class Rank:
 
     def shared(self, length: int, dtype: DTypeLike, after: int = 0) -> Array:
         """View, `after` so many bytes, the memory that all passes over the links use in turn."""
-        return self._shared[after : after + length * np.dtype(dtype).itemsize].view(dtype)
+        stop = after + length * np.dtype(dtype).itemsize
+        assert stop <= len(self._shared), "the method's needs do not cover this pass"
+        return self._shared[after:stop].view(dtype)
 
     def borrow(self, length: int) -> Array | None:
         """Return so many floats in memory, if every rank has room for them."""

@@ -66,8 +66,8 @@ def _copy(matrix: Matrix, needed: Subset) -> BlockArrays:
         arrays.put(i, [starts, index, values if rank.graph.weighted else None], rank.shard.account)
 
     rank.each(begin, rank.index, counts, cursors)
-    for i in range(max(rank.comm.gather(rank.count))):
-        rank.monitor.update("gathering rows", i / rank.count)
+    for i in reversed(range(most := max(rank.comm.gather(rank.count)))):
+        rank.monitor.update("gathering rows", 1 - i / most)
         outer = ends(i)[0] if i < rank.count else (nodes[:0], nodes[:0], np.empty(0) if rank.graph.weighted else None)
         parcels = rank.comm.swap([_between(outer, *span) for span in itertools.pairwise(rank.shard.cuts.tolist())])
         for _, columns, _ in parcels if rank.comm.size > 1 else ():
@@ -87,7 +87,7 @@ class Rows:
             arrays = _copy(matrix, needed)
             rank.keep(f"{name} halo", lambda: Halo(needed, rank.bounds, rank.shard.cuts, rank.comm))
             if rank.comm.size > 1:
-                rank.each(lambda block: needed.rank(block[1], block[1]), arrays)
+                rank.each(lambda block: needed.below(block[1], block[1]), arrays)
             rank.keep(name, lambda: arrays)
         self.blocks: BlockArrays = rank.shard.kept[name]
         self.halo: Halo = rank.shard.kept[f"{name} halo"]

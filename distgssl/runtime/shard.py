@@ -60,7 +60,7 @@ def _split(links: Links, first: int, rows: int) -> PartitionLinks:
 
 
 class LinkStream(Partitioned):
-    """Gives each partition's links to one job. Partitions are asked for from the last to the first.
+    """Gives each partition's links to one job. It reads ahead for passes that go from the last to the first.
 
     What cannot be kept decoded is kept compressed while `packed` lasts, and otherwise read again in each pass.
     """
@@ -69,7 +69,7 @@ class LinkStream(Partitioned):
         self._snapshot, self._shard, self._threads, self._account = snapshot, shard, threads, packed
         self._decoded: Kept = shard.kept.setdefault("links", Kept(len(shard.parts)))
         self._packed = Kept(len(shard.parts))
-        self._migrated, self._is_migrated = spare, set[int]()
+        self._migrated: BlockArrays = shard.kept.setdefault("migrated", spare)
         self._coming: dict[int, Future[Packed]] = {}
         self._readers = ThreadPoolExecutor(threads, "distgssl-read")
 
@@ -82,11 +82,13 @@ class LinkStream(Partitioned):
         if later >= 0 and not (later in self._decoded or later in self._packed):
             self._coming[later] = self._readers.submit(self._snapshot.packed, parts[later])
         coming = self._coming.pop(i, None)
+        for unwanted in list(self._coming)[: -2 * self._threads]:
+            self._coming.pop(unwanted, None)
         return coming.result() if coming else self._snapshot.packed(parts[i])
 
     def _unnumbered(self, i: int) -> PartitionLinks:
         snapshot, p = self._snapshot, self._shard.parts[i]
-        if i in self._is_migrated:
+        if i in self._migrated:
             links = Links(*map(copy.copy, self._migrated[i]))  # type: ignore[arg-type]
         else:
             links = snapshot.links(p, self._packed.get(i, self._read, self._account))
@@ -105,7 +107,6 @@ class LinkStream(Partitioned):
             mark_columns(self._decoded.get(i, self._unnumbered, shard.account).outer.keys, columns.bitmap)
             if snapshot.generation.format_version == 1 and i not in self._decoded:  # too slow to repeat in each pass
                 self._migrated.put(i, snapshot.links(shard.parts[i]), Account(0))
-                self._is_migrated.add(i)
 
         each(mark)
         bounds = snapshot.bounds[shard.parts.start : shard.parts.stop + 1]

@@ -94,7 +94,8 @@ class ScaledColumns:
         scale = self._rounded = self._rounded or space.store(rounded, hot=True)
         z, halo = space.store(x * scale, hot=True), rank.halo
         # A sweep reads what the last one published and pushed. Sums are in double precision, for the hubs.
-        old, new = ((np.empty(halo.slots, dtype), np.zeros(halo.slots)) for _ in range(2))
+        sums, values = rank.shared(2 * halo.slots, np.float64), rank.shared(2 * halo.slots, dtype, 16 * halo.slots)
+        (old, new), sums[:] = zip(values.reshape(2, -1), sums.reshape(2, -1)), 0
 
         def visit(i: int, block: _Arranged, turns: Turns, *vectors: Array | None) -> float:
             moved, places, own = 0.0, self._places[i], slice(halo.first[i], halo.first[i + 1])

@@ -45,19 +45,21 @@ def _shuffle(
     translate, levels, table = numbering.translator(), layout.levels.read("levels"), layout.partition_of_bin()
     shifts = layout.cell_shift, layout.bin_shift, _shift(layout)
 
-    def keyed(chunk: Chunk) -> tuple[Array, Array]:
+    def keyed(chunk: Chunk, sizes: Array) -> tuple[Array, Array]:
         ends = [translate(ids) for ids in chunk.ends()]
         if len(ends) == 1:  # declared nodes, which get a column that no node has
             partitions = table[ends[0] >> layout.bin_shift]
+            sizes += np.bincount(partitions, minlength=len(sizes))
             rows = (ends[0] - layout.bounds[partitions]).view(np.uint64)
             return partitions, np.uint64(numbering.count << shifts[2]) | rows << np.uint64(1)
         partitions, keys = np.empty(chunk.rows, np.uint32), np.empty(chunk.rows, np.uint64)
-        make_keys(*ends, graph.directed, levels, table, layout.bounds, shifts, partitions, keys)
+        make_keys(*ends, graph.directed, levels, table, layout.bounds, shifts, partitions, keys, sizes)
         return partitions, keys
 
     def parcel(chunks: list[Chunk]) -> Parcel:
-        found = [keyed(chunk) for chunk in chunks]
-        cuts = arrow.offsets_of(np.sum([np.bincount(p, minlength=len(layout.bounds) - 1) for p, _ in found], axis=0))
+        sizes = np.zeros(len(layout.bounds) - 1, np.int64)
+        found = [keyed(chunk, sizes) for chunk in chunks]
+        cuts = arrow.offsets_of(sizes)
         upper = np.promote_types(np.min_scalar_type(numbering.count << shifts[2] >> 32), np.uint16)
         low, high, cursors = np.empty(cuts[-1], np.uint32), np.empty(cuts[-1], upper), cuts.copy()
         weights = np.empty(cuts[-1]) if graph.weighted else None
@@ -156,7 +158,7 @@ def _build(own: Shuffled, layout: Layout, graph: Generation, merge: str, draft: 
     count, repeats = compress(keys, weights, MERGES.index(merge), _shift(layout), layout.bounds[-1], declared)
     kept = links.Links(keys, weights).part(0, count)
     inside = links.count(part, kept, first, graph.directed)
-    arrays = {**links.encode(kept, part.rows), "level": layout.levels_of(own.p)}
+    arrays = {**links.encode(kept, part.rows), "level": layout.levels_in(own.p)}
     part.arrays = write_arrays(draft, own.p, {**arrays, "declared": declared} if declared.any() else arrays)
     names = own.ids() if own.given_names is None else _given_names(own.ids(), first, own.given_names)
     write_names(draft, own.p, names.cast(pa.int64()) if graph.ids == "integer" else names, part)

@@ -20,7 +20,7 @@ from distgssl.store.parse import Chunk, parse
 from distgssl.store.snapshot import Snapshot
 
 DISORDER = 0.05
-"""Compaction is due when this share of the nodes or edges is appended or removed."""
+"""Compaction is due when this share of the nodes is appended or removed, or of the edges is kept at appended nodes."""
 
 
 def is_due(generation: Generation) -> bool:

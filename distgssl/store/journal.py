@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
+import psutil
+
 from distgssl.base import owners, records
 from distgssl.base.errors import InputError
 from distgssl.base.location import Location
@@ -35,11 +37,12 @@ class Journaled:
 
     tasks: Tasks
     folder: Location
+    slots: int
+    """As at the start. How many fit a later stage can differ between runs, and must not change its tasks."""
     stages: Iterator[int] = field(default_factory=itertools.count)
     reused: list[str] = field(default_factory=list)
-    """The stage of each task that did not have to run again."""
+    """The stages of which some tasks did not have to run again."""
 
-    slots = property(lambda self: self.tasks.slots)
     memory = property(lambda self: self.tasks.memory)
     most = property(lambda self: self.tasks.most)
 
@@ -59,7 +62,7 @@ class Journaled:
         folder = self.folder / f"stage-{next(self.stages)}"
         recorded = set(folder.children())
         done = next(i for i in itertools.count() if str(i) not in recorded)
-        self.reused.extend([stage] * done)
+        self.reused.extend([stage] if done else [])
         for i in range(done):
             yield records.decode(json.loads((folder / str(i)).read()), self._restore)
         for i, answer in enumerate(self.tasks.stream(stage, function, items[done:], *shared), done):
@@ -88,11 +91,13 @@ def journaled(tasks: Tasks, root: Location, store: Location, job: Any) -> Iterat
 
     What other ingests of this store have left is deleted, as is anything a week old.
     """
-    place, identity = digest(str(store))[:16], digest([job, owners.machine(), tasks.memory, tasks.slots])[:16]
+    started = owners.machine(), round(psutil.boot_time() / 10)
+    place, identity = digest(str(store))[:16], digest([job, started, tasks.memory, tasks.slots])[:16]
     owner, folder = owners.owned_name(), None
     for name in filter(None, map(NAME.fullmatch, root.children())):
         old = int(name["time"]) < time.time_ns() - owners.ABANDONED_SECONDS * 10**9
-        if old or (name["store"] == place and _adopt(root / name[0], owner)):
+        running = any(owners.machine() in each for each in _living_owners(root / name[0]))
+        if (old and not running) or (name["store"] == place and _adopt(root / name[0], owner)):
             if name["job"] == identity and not (folder or old) and (root / name[0] / "whole").exists():
                 folder = root / name[0]
             else:
@@ -102,7 +107,7 @@ def journaled(tasks: Tasks, root: Location, store: Location, job: Any) -> Iterat
         (folder / "whole").write(b"", durable=False)
     resumable = False
     try:
-        yield Journaled(tasks, folder)
+        yield Journaled(tasks, folder, tasks.slots)
     except BaseException as error:
         resumable = not isinstance(error, InputError | OSError)  # these would recur, and a full disk needs the room
         raise

@@ -43,7 +43,7 @@ class Layout:
         firsts = np.arange((self.bounds[-1] >> self.bin_shift) + 1) << self.bin_shift
         return np.searchsorted(self.bounds[1:-1], firsts, "right").astype(np.uint32)
 
-    def levels_of(self, p: int) -> Array:
+    def levels_in(self, p: int) -> Array:
         """Return the levels of a partition's nodes."""
         cells = np.arange(*self.bounds[p : p + 2]) >> self.cell_shift
         return self.levels.read("levels", cells[0], cells[-1] + 1)[cells - cells[0]]

@@ -75,7 +75,7 @@ class Generation:
         return FORMAT_VERSION if "link" in self.partitions[0].arrays else 1
 
     def has_many_leaves(self, shared: int) -> bool:
-        """Say whether eliminating the nodes that are no link's column pays, if so many are."""
+        """Say whether eliminating the leaves pays, where so many nodes are `shared` and so can be none."""
         return self.in_block <= 0.5 and shared < 0.6 * self.nodes
 
     @cached_property

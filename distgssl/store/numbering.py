@@ -56,7 +56,7 @@ class RangeNumbering:
             numbers = ids.astype(np.int64)
             numbers -= self.low
             if subset is not None:
-                subset.rank(numbers, numbers)
+                subset.below(numbers, numbers)
             return numbers
 
         return translate

@@ -102,9 +102,9 @@ class Spill:
         offsets = self.read(f"{name}.offsets", start, None if stop is None else stop + 1)
         return arrow.strings(self.read(name, offsets[0], offsets[-1]), offsets - offsets[0])
 
-    def segment(self, index: int, cuts: str = "cuts") -> tuple[int, int]:
-        """Return where a segment starts and stops, from an array of cuts."""
-        start, stop = self.read(cuts, index, index + 2).tolist()
+    def segment(self, index: int) -> tuple[int, int]:
+        """Return where a segment starts and stops, from the array ``cuts``."""
+        start, stop = self.read("cuts", index, index + 2).tolist()
         return start, stop
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import distgssl as dg
 from distgssl.store import spill
-from tests.conftest import COMMAND
+from tests.conftest import COMMAND, ROOT, command
 
 
 @pytest.fixture
@@ -175,3 +175,13 @@ def test_help_loads_no_numerical_library():
         "distgssl.cli.main\nbuild_parser(['classify']).format_help()\nprint('numpy' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "False\n"
+
+
+@pytest.mark.slow
+def test_after_precompiling_the_main_job_compiles_nothing(tmp_path):
+    dg.generate(tmp_path / "crawl", 150_000, classes=3, seed=5)
+    environment = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path / "kernels")}
+    assert "compiling" in command("precompile", env=environment).stderr
+    for folder, edges in ((tmp_path / "crawl", "edges"), (ROOT / "examples/web", "edges.tsv")):
+        done = command("classify", folder / edges, folder / "labels.tsv", "-o", tmp_path / "o.tsv", env=environment)
+        assert done.returncode == 0 and "compiling" not in done.stderr

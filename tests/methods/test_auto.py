@@ -34,10 +34,10 @@ def test_very_few_labels_fall_back_on_typical_weights(each):
     assert (result.report["held_out_accuracy"] is None) == (each == 1)
 
 
-@pytest.mark.parametrize("name", ["cora", "pubmed", "webkb/wisconsin"])
-def test_confidence_is_a_calibrated_probability(data, name):
-    graph = dg.ingest(data / name / "edges.tsv")
-    truth = pd.read_csv(data / name / "labels.tsv", sep="\t", header=None, dtype=str).set_index(0)[1][graph.node_ids()]
+@pytest.mark.parametrize("labelled", ["cora", "pubmed", "webkb/wisconsin", "citations", "roles"], indirect=True)
+def test_confidence_is_a_calibrated_probability(labelled):
+    graph = dg.ingest(labelled / "edges.tsv")
+    truth = pd.read_csv(labelled / "labels.tsv", sep="\t", header=None, dtype=str).set_index(0)[1][graph.node_ids()]
     given = truth.sample(frac=0.1, random_state=0)
     result = dg.classify(graph, given, method="auto", scores=True)
     table = result.to_pandas().set_index("node").drop(given.index).query("confidence > 0")

@@ -59,10 +59,12 @@ def test_extreme_weights_change_nothing():
     assert abs(ranks(w * scale) - oracles.pagerank(w)).sum() < 1e-8
 
 
-def test_cnr_matches_igraph(data):
+@pytest.mark.parametrize("source", [pytest.param("cnr-2000", marks=pytest.mark.slow), "generated"])
+def test_a_crawl_matches_igraph(request, crawl, source):
     import igraph
 
-    graph = dg.ingest(data / "cnr-2000/edges.tsv.gz")
+    public = source != "generated" and request.getfixturevalue("data") / source / "edges.tsv.gz"
+    graph = dg.ingest(public) if public else dg.open_graph(crawl / "store.zarr")
     peer = igraph.Graph(graph.nodes, np.column_stack(graph.to_scipy().nonzero()), directed=True)
     assert abs(ranks(graph) - peer.pagerank()).sum() < 1e-8
 

@@ -49,3 +49,8 @@ def test_scores_keep_the_residual_rule(graphs, monkeypatch):
     monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
     report = dg.classify(graphs["crawl"], scattered(60_000, 900, 8), method="flow", scores=True).report
     assert report["stopped_by"] == "residual" and report["residual"] <= 1e-7
+
+
+def test_an_alpha_that_needs_double_precision_keeps_it_too(graphs, monkeypatch):
+    monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
+    assert dg.classify(graphs["hosts"], scattered(60_000, 900, 8), alpha=0.9999).report["stopped_by"] == "residual"

@@ -78,3 +78,9 @@ def test_the_estimate_copes_with_one_seed_and_with_several_components():
     assert 1 <= dg.sweep(graph, [1], gamma="auto").report["gamma"] <= 3
     with pytest.raises(dg.InputError, match="no seed has a link"):
         dg.estimate_gamma(graph, [120])
+
+
+def test_gamma_auto_on_a_graph_too_large_for_exact_degrees():
+    ring = [(i, (i + 1) % 5002) for i in range(5002)]
+    result = dg.sweep(ring, [0], gamma="auto")
+    assert result.to_arrow().equals(dg.sweep(ring, [0], gamma=result.report["gamma"]).to_arrow())

@@ -32,10 +32,12 @@ def test_scores_match_a_dense_solve(method, n, seed, weighted, partitions, alpha
 
 
 @pytest.mark.parametrize(
-    "name", ["cora", "polblogs", "webkb/cornell", "webkb/texas", "webkb/washington", "webkb/wisconsin"]
+    "labelled",
+    ["citations", "cora", "polblogs", "webkb/cornell", "webkb/texas", "webkb/washington", "webkb/wisconsin"],
+    indirect=True,
 )
-def test_public_graphs_match_a_dense_solve(data, name):
-    graph = dg.ingest(data / name / "edges.tsv", partitions=3)
+def test_labelled_graphs_match_a_dense_solve(labelled):
+    graph = dg.ingest(labelled / "edges.tsv", partitions=3)
     w, labels = graph.to_scipy().toarray(), oracles.pick_labels(graph.nodes, 3, 0, 10)
     named = {graph.node_ids()[node]: kind for node, kind in labels.items()}
     for method, alpha, damping in (("flow", 0.9, 0.85), ("directed", 0.1, 0.99)):
@@ -56,8 +58,11 @@ def test_an_undirected_graph_gives_the_regulariser_of_2004(method):
     )
 
 
-def test_block_jacobi_takes_fewer_iterations_on_a_real_crawl(data):
-    graph = dg.ingest(data / "cnr-2000/edges.tsv.gz")
+@pytest.mark.parametrize("source", [pytest.param("cnr-2000", marks=pytest.mark.slow), "generated"])
+def test_block_jacobi_takes_fewer_iterations_on_a_crawl(request, crawl, source):
+    graph = dg.ingest(
+        crawl / "edges" if source == "generated" else request.getfixturevalue("data") / source / "edges.tsv.gz"
+    )
     labels = {str(node): kind for node, kind in oracles.pick_labels(graph.nodes, 2, 0, 50).items()}
     default, point = (dg.classify(graph, labels, method="flow", preconditioner=name) for name in (None, "jacobi"))
     assert default.report["preconditioner"] == "block-jacobi"
@@ -103,10 +108,11 @@ def test_a_collapsed_solution_is_an_error():
         dg.classify(oracles.communities([20, 20], 0)[0], {0: "a", 30: "b"}, method="p-laplacian", p=1, alpha=0.9)
 
 
-def test_cora_from_five_percent(data):
-    truth = pd.read_csv(data / "cora/labels.tsv", sep="\t", header=None, dtype=str).set_index(0)[1]
+@pytest.mark.parametrize("labelled", ["cora", "citations"], indirect=True)
+def test_accuracy_from_five_percent(labelled):
+    truth = pd.read_csv(labelled / "labels.tsv", sep="\t", header=None, dtype=str).set_index(0)[1]
     given = truth.sample(frac=0.05, random_state=0)
-    table = dg.classify(data / "cora/edges.tsv", given).to_pandas().dropna().set_index("node").drop(given.index)
+    table = dg.classify(labelled / "edges.tsv", given).to_pandas().dropna().set_index("node").drop(given.index)
     right = (table["label"] == truth[table.index])[table["confidence"].sort_values().index]
     assert right.mean() > 0.72
     assert right[-len(right) // 10 :].mean() > right[: len(right) // 10].mean() + 0.3

@@ -191,6 +191,15 @@ def test_an_interrupted_ingest_resumes(tmp_path, monkeypatch, stage):
     assert not list((tmp_path / "work").iterdir())
 
 
+def test_an_object_never_resumes_another_s_ingest(tmp_path, monkeypatch, write):
+    monkeypatch.setattr(run, "RESUMABLE_BYTES", 0)
+    options = {"vertices": write("v.tsv", "0\ta\n1\tb\n2\tc\n"), "work_dir": tmp_path / "work"}
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr("distgssl.store.ingest.take_census", lambda *_: 1 / 0)
+        dg.ingest([(0, 1)], tmp_path / "s.zarr", **options)
+    assert oracles.edge_set(dg.ingest([(1, 2)], tmp_path / "s.zarr", **options))[0] == {("b", "c"): 1}
+
+
 def test_offsets_past_31_bits(tmp_path):
     """A sparse file stands in for a spill of eight gigabytes."""
     index = np.memmap(tmp_path / "index", np.uint32, "w+", shape=2**31 + 3)

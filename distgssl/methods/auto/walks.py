@@ -6,12 +6,13 @@ from typing import Any, ClassVar
 import numpy as np
 
 from distgssl.base.types import Array, Report
-from distgssl.graph.search import components, joined_to
+from distgssl.graph.search import components, joined_to, most_labelled
 from distgssl.kernels import dense, evidence
 from distgssl.kernels.decide import NOISE, TOTAL
 from distgssl.linalg.vectors import Loop, Vector, lazily, ratio
 from distgssl.methods import walks
 from distgssl.methods.auto.folds import HeldOut
+from distgssl.methods.catalog import CHEAP
 from distgssl.methods.decision import Leaders, ScoreBatch, trusted
 from distgssl.methods.labelling import warm_guess
 from distgssl.methods.seeds import Seeds, batch_width, copy_columns, one_hot, side_by_side
@@ -23,8 +24,8 @@ from distgssl.runtime.warm import WarmStart
 FAR_ALPHA, NEAR_ALPHA = 0.99, 0.7
 ROUGH = 0.03
 """Learning solves to this residual, times the root of the labelled share: the fewer the labels, the fainter f."""
-CHEAP, HASTY = 4_000_000, 5
-"""Past so many edges times classes, learning takes only so many iterations, and the solve may stop once settled."""
+HASTY = 5
+"""Unless solves are `CHEAP`, learning takes only so many iterations."""
 FIRST_TOL, SETTLED, UNSETTLED = 2e-3, 2e-3, 1e-4
 """From the first tolerance on, no more than a share of the nodes may have a residual above a share of their scores."""
 FLOOR = 0.02
@@ -54,9 +55,7 @@ class Walks:
         scale = rank.store(walks.inverse_root(self._degrees["undirected"]))
         theta = OneStep(rank, scale, scale if rank.graph.directed else None)  # on W + Wᵀ, which needs no merging
         self.far = Regularised(theta, FAR_ALPHA, preconditioner, FIRST_TOL, limit)
-        labels = components(rank)
-        homes, sizes = np.unique(rank.rows(labels, seeds.nodes), return_counts=True)
-        self._main = labels == homes[sizes.argmax()]
+        self._main = components(rank) == most_labelled(rank, seeds.nodes)
         self._sides = ("authority", "hub")[: 1 + rank.graph.directed]  # without direction, they are one walk
 
     def _equal_masses(self, seeds: Seeds) -> Seeds:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from distgssl.base.types import Array, Report
-from distgssl.graph.search import components
+from distgssl.graph.search import components, most_labelled
 from distgssl.graph.sorting import ranked, running_sums, up_to
 from distgssl.linalg.vectors import Vector, ratio
 from distgssl.methods.lgamma.laplacian import EXACT_NODES, Laplacian
@@ -61,9 +61,7 @@ def _estimate_class(laplacian: Laplacian, seeds: Array, gammas: Array) -> dict[s
     if not len(seeds):
         return None
     # Distances between components are infinite, so the one with the most seeds speaks for the class.
-    homes = rank.rows(components(rank), seeds).ravel()
-    values, counts = np.unique(homes, return_counts=True)
-    seeds = seeds[homes == values[counts.argmax()]]
+    seeds = seeds[rank.rows(components(rank), seeds).ravel() == most_labelled(rank, seeds)]
     hops = _hops(laplacian, seeds)
     member, size = _likely_set(laplacian, seeds, hops)
     cut, volumes = laplacian.forms(member, gammas, 1e-3)[0], []

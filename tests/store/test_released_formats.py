@@ -1,4 +1,4 @@
-"""What the first release stored must always open. Never regenerate the archive; add another beside it."""
+"""What a release stored must always open. Never regenerate an archive; add another beside it."""
 
 import shutil
 from pathlib import Path
@@ -12,9 +12,9 @@ from tests.oracles import edge_set, scores_of
 RING = {(f"n{i}", f"n{(i + 1) % 60}"): 1.0 + i for i in range(60)}
 
 
-@pytest.fixture
-def folder(tmp_path):
-    shutil.unpack_archive(Path(__file__).with_name("format-1.tar.xz"), tmp_path, filter="data")
+@pytest.fixture(params=[1, 2])
+def folder(request, tmp_path):
+    shutil.unpack_archive(Path(__file__).with_name(f"format-{request.param}.tar.xz"), tmp_path, filter="data")
     return tmp_path
 
 
@@ -27,8 +27,8 @@ def test_a_weighted_store_with_patches_and_removed_declared_and_appended_nodes(f
         ("é", "n9"): 2.0,
     }
     assert edge_set(graph) == (expected, {f"n{i}" for i in range(60)} - {"n5"} | {"é", "alone"})
-    arrays = {name for part in graph.snapshot.partitions for name in part.arrays}
-    assert {"out.patch", "in.patch_weight", "removed", "declared", "name.text"} <= arrays
+    arrays = {name.split(".")[-1] for part in graph.snapshot.partitions for name in part.arrays}
+    assert {"patch", "patch_weight", "removed", "declared", "text"} <= arrays
     assert dg.update(graph, add=[("n5", "n6", 3)]).nodes == graph.nodes + 1
 
 
@@ -60,7 +60,7 @@ def test_it_is_solved_without_writing_to_it(folder, generation, method):
     assert files() == before
 
 
-def test_an_update_converts_it_and_a_rollback_returns_to_it(folder):
+def test_an_update_writes_the_latest_format_and_a_rollback_returns_to_it(folder):
     edges, nodes = edge_set(dg.open_graph(folder / "text.zarr"))
     graph = dg.update(folder / "text.zarr", add=[("n7", "n20", 4)])
     assert edge_set(graph) == (edges | {("n7", "n20"): 4}, nodes) and graph.snapshot.generation.format_version == 2

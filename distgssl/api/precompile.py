@@ -1,0 +1,46 @@
+"""Compiling ahead of time, by running small jobs of each usual kind."""
+
+import itertools
+import warnings
+
+import numpy as np
+
+from distgssl.api.classify import classify
+from distgssl.api.generate import generate
+from distgssl.api.pagerank import pagerank
+from distgssl.api.public import public
+from distgssl.api.run import Run
+from distgssl.api.stores import ingest
+from distgssl.base.errors import DistgsslWarning
+from distgssl.base.types import Report
+
+SHAPES = {"pages": {"urls": True}, "hosts": {"dangling": 0.75, "shuffle": True}}
+"""The first gets block-Jacobi, and the second loses its leaves."""
+NODES, CLASSES = 20_000, (2, 4, 8)
+"""Kernels are compiled for each width of batch."""
+
+
+@public
+def precompile(run: Run) -> Report:
+    """Compile and cache the kernels of `ingest`, `pagerank` and the default `classify`, as when building an image.
+
+    Other jobs still compile what else they need when they first run.
+
+    Returns
+    -------
+    dict
+        A report.
+    """
+    with run.engine.workspace() as work, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DistgsslWarning)
+        for name, shape in SHAPES.items():
+            generate(folder := work.location / name, NODES, **shape)
+            graph = ingest(folder / "edges", partitions=4)
+            classify(graph, folder / "labels.tsv", output=folder / "result.tsv")
+            w = graph.to_scipy()
+            for matrix, undirected in itertools.product((w, 2 * w), (False, True)):
+                pagerank(graph := ingest(matrix, undirected=undirected, partitions=4))
+                for classes in CLASSES:
+                    classify(graph, dict(enumerate(np.arange(64) % classes)))
+    run.summary.append("the usual kernels are compiled")
+    return run.publish(run.report())
