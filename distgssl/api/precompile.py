@@ -14,7 +14,7 @@ from distgssl.api.stores import ingest
 from distgssl.base.errors import DistgsslWarning
 from distgssl.base.types import Report
 
-SHAPES = {"pages": {"urls": True}, "hosts": {"dangling": 0.75, "shuffle": True}}
+SHAPES: dict[str, Report] = {"pages": {"urls": True}, "hosts": {"dangling": 0.75, "shuffle": True}}
 """The first gets block-Jacobi, and the second loses its leaves."""
 NODES, CLASSES = 20_000, (2, 4, 8)
 """Kernels are compiled for each width of batch."""

@@ -121,7 +121,7 @@ def _given_names(ids: pa.Array, first: int, slices: list[Slice]) -> pa.Array:
 
 def _is_scattered(gaps: Array) -> bool:
     """Say whether most gaps take several bytes, as those between random links do."""
-    return 2 * np.count_nonzero(gaps[::64] > 255) > len(gaps[::64])
+    return 2 * int(np.count_nonzero(gaps[::64] > 255)) > len(gaps[::64])
 
 
 def write_arrays(draft: Draft, p: int, arrays: dict[str, Array]) -> dict[str, Stored]:
