@@ -42,5 +42,9 @@ def precompile(run: Run) -> Report:
                 pagerank(graph := ingest(matrix, undirected=undirected, partitions=4))
                 for classes in CLASSES:
                     classify(graph, dict(enumerate(np.arange(64) % classes)))
+        for classes in CLASSES:  # a small graph, with nodes too far from the labels for scores and some beyond reach
+            classify(
+                [("a", "b"), *zip(map(str, range(999)), map(str, range(1, 1000)))], {str(i): i for i in range(classes)}
+            )
     run.summary.append("the usual kernels are compiled")
     return run.publish(run.report())

@@ -149,3 +149,29 @@ def merge_mutual(keys: Array, weights: Array | None, out: Array, out_weights: Ar
         if weights is not None:
             out_weights[U(at)] = max(weights[e], weights[e - 1]) if again else weights[e]
     return at + 1
+
+
+@kernel
+def without_loops(keys: Array, weights: Array | None, first: int, out: Array, out_weights: Array) -> np.int64:
+    """Number the columns of a partition's inner links from its `first` node, and drop loops. Counts what is left."""
+    at = U(0)
+    for e in range(len(keys)):
+        out[at] = key = keys[e] - (U(first) << U(SHIFT))
+        if weights is not None:
+            out_weights[at] = weights[e]
+        at += U(column_of(key) != row_of(key))
+    return np.int64(at)
+
+
+@kernel
+def only_loops(keys: Array, weights: Array | None, first: int, out: Array, out_weights: Array) -> int:
+    """Do the same, but keep only the loops."""
+    at = 0
+    for e in range(len(keys)):
+        key = keys[e] - (U(first) << U(SHIFT))
+        if column_of(key) == row_of(key):
+            out[at] = key
+            if weights is not None:
+                out_weights[at] = weights[e]
+            at += 1
+    return at

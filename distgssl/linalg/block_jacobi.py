@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -24,6 +25,18 @@ class Coupling(Protocol):
 
     def visit(self, function: Callable[..., object], blocks: Partitioned, x: Vector, *operands: Any) -> None:
         """Call ``function(block, x, cross, *operands)`` for each partition. ``cross(y)`` adds some of its terms."""
+
+    def begin_split(self) -> None:
+        """Begin a product that `send`, `exchange` and `receive` make, in the place of `load` and `visit`."""
+
+    def send(self, i: int, block: Any, x: Array) -> None:
+        """Take a partition's rows of x, and do what needs only those."""
+
+    def exchange(self) -> None:
+        """Do what comes between, once every partition has sent."""
+
+    def receive(self, block: Any, y: Array) -> None:
+        """Add the terms that ``cross`` would."""
 
     def add_to(self, i: int, y: Array) -> None:
         """Add the rest of them."""
@@ -49,6 +62,8 @@ class BlockJacobi(Transformed):
     coupling: Callable[[Vector], Coupling]
     """Gives E, for vectors like this one."""
     pairs: list[tuple[Vector, Vector]]
+    streamed: bool = False
+    """Getting a block is dear, so a product takes two passes and not three. No bit of it changes."""
     _t: Vector | None = None
 
     def forward(self, b: Vector) -> Vector:
@@ -70,7 +85,10 @@ class BlockJacobi(Transformed):
         def sweep_back(i: int, block: Any, p: Array, t: Array, *vs: Array) -> list[Array]:
             t[:] = p
             _solve(block, True, t)
-            outside.load(i, t)
+            if self.streamed:
+                outside.send(i, block, t)
+            else:
+                outside.load(i, t)
             return [dense.column_sums(t, v) for v in vs]
 
         def couple(_: Any, t: Array, cross: Callable[[Array], None], p: Array, q: Array) -> None:
@@ -78,6 +96,8 @@ class BlockJacobi(Transformed):
             cross(q)
 
         def sweep_on(i: int, block: Any, t: Array, p: Array, q: Array, *us: Array) -> Array:
+            if self.streamed:
+                couple(block, t, partial(outside.receive, block), p, q)
             outside.add_to(i, q)
             for j, u in enumerate(us):
                 dense.add_outer(q, u, sums[j])
@@ -87,6 +107,11 @@ class BlockJacobi(Transformed):
         assert self._t
         # Without pairs there is nothing to add up, and the processes need not wait for each other.
         each: Any = self.space.sum if self.pairs else self.space.each
+        if self.streamed:
+            outside.begin_split()
         sums = each(sweep_back, INDEX, self.blocks, p, self._t, *(v for _, v in self.pairs))
-        outside.visit(couple, self.blocks, self._t, p, q)
+        if self.streamed:
+            outside.exchange()
+        else:
+            outside.visit(couple, self.blocks, self._t, p, q)
         return self.space.sum(sweep_on, INDEX, self.blocks, self._t, p, q, *(u for u, _ in self.pairs))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from distgssl.base.errors import InputError
 from distgssl.base.options import Choice, Number, Option, Options, Whole, option
 from distgssl.base.wording import flag
+from distgssl.methods.precision import CHEAP, SETTLED_PI, SINGLE_ALPHA
 from distgssl.runtime.needs import Needs
 
 if TYPE_CHECKING:
@@ -29,11 +30,6 @@ GAMMA = Number(0, 10, "]")
 MAX_ITER = Whole(), "fail, with exit code 3, after this many iterations"
 PRECONDITIONER = Choice("block-jacobi", "jacobi"), "(block-jacobi where the store's blocks hold most edges)"
 TOL = Number(0, 1), "the bound on each class's true relative residual; without it, classify may stop once settled"
-SETTLED_PI = 1e-4
-SINGLE_ALPHA = 0.9995
-"""Up to this α, CG runs in single precision."""
-CHEAP = 4_000_000
-"""Up to so many edges times classes, a solve is too quick for stopping early to be worth any error."""
 
 
 @dataclass(frozen=True)

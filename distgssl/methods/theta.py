@@ -12,9 +12,9 @@ from distgssl.linalg.cg import Transformed, conjugate_gradients
 from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
 from distgssl.linalg.vectors import Product, Vector, Watcher
 from distgssl.methods import settling
-from distgssl.methods.catalog import SINGLE_ALPHA
 from distgssl.methods.decision import Leaders
 from distgssl.methods.labelling import ScoringModel, add_to_seeds, warm_guess
+from distgssl.methods.precision import SINGLE_ALPHA
 from distgssl.methods.seeds import Seeds, one_hot
 from distgssl.runtime.matrix import Matrix, Scaling, diagonal_of
 from distgssl.runtime.prepared import Pairs, UnitDiagonal

@@ -189,7 +189,14 @@ class ClusterEngine(Engine):
             self._look()
 
     def hosts(self) -> list[Host]:
-        """Check the workers' versions, and return what each offers now."""
+        """Return what each worker offers now. An adaptive cluster may retire one before it has answered."""
+        for _ in range(RETRIES):
+            if hosts := self._describe_workers():
+                return hosts
+        raise ClusterError("no worker answers; check that they run, and that the scheduler can reach them")
+
+    def _describe_workers(self) -> list[Host]:
+        """Check their versions too."""
 
         def version() -> str:  # local, so that it travels whole to a worker that lacks the package
             import importlib.util
@@ -217,8 +224,6 @@ class ClusterEngine(Engine):
             budget = min(room, self.settings.budget or room)
             cap = "all that its memory limit and other jobs leave" if budget == room else ""
             hosts.append(Host(budget, WORKER_OVERHEAD, self.settings.threads or has.threads, address, cap))
-        if not hosts:
-            raise ClusterError("no worker answers; check that they run, and that the scheduler can reach them")
         return hosts
 
     def check_visible(self, *files: Location) -> None:

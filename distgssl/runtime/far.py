@@ -136,6 +136,25 @@ class Far:
         if self._halo.slots:
             self._turns.take(i, products.multiply, *links, *mode, x, y, self._x, self._y, self._step, width(x))
 
+    def begin_split(self) -> None:
+        """Begin a product whose pushes come in the pass that loads the values, and whose pulls in the next."""
+        self._begin()
+        self.y[:] = 0
+
+    def send(self, i: int, block: Block, x: Array) -> None:
+        """Take the values of a partition's nodes, and push them."""
+        self.x[self._halo.first[i] : self._halo.first[i + 1]] = dense.take_rows(x, self._rows[i])
+        self.push(i, block.outer.pushed, x)
+
+    def exchange(self) -> None:
+        """Fetch the other ranks' values, and give them their sums."""
+        self._fetch()
+        self._give_back()
+
+    def receive(self, block: Block, y: Array) -> None:
+        """Pull a partition's terms."""
+        self.pull(block.outer.pulled, y)
+
     def each(self, function: Callable[..., object], *operands: Any, pulls: bool = True, pushes: bool = True) -> None:
         """Make a pass, in which `function` pulls and pushes. It gets each partition's index, and its pieces."""
         self._begin()

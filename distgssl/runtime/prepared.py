@@ -90,7 +90,10 @@ class UnitDiagonal:
         """Return it with block-Jacobi, or else without its leaves if those are most of the nodes."""
         rank = self.rank
         if blocked:
-            return BlockJacobi(rank, self, self.blocks, lambda p: Far(rank, p.columns, p.dtype, True), self.pairs)
+            streamed = rank.links.is_streamed
+            return BlockJacobi(
+                rank, self, self.blocks, lambda p: Far(rank, p.columns, p.dtype, not streamed), self.pairs, streamed
+            )
         slots = rank.sum(len, Partitioned(rank.halo.rows.__getitem__))
         if self.pairs or not rank.graph.has_many_leaves(slots):
             return Transformed(rank, self)

@@ -5,16 +5,14 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from distgssl.kernels.links import SHIFT, mark_columns, renumber_columns
+from distgssl.kernels.links import mark_columns, only_loops, renumber_columns, without_loops
 from distgssl.kernels.numbering import Subset
 from distgssl.kernels.shuffle import shrink
 from distgssl.linalg.vectors import Partitioned
 from distgssl.runtime.comm import Comm
 from distgssl.runtime.halo import Halo
 from distgssl.runtime.memory import Account, BlockArrays, Kept
-from distgssl.store.links import Links, loops_among
+from distgssl.store.links import Links
 from distgssl.store.snapshot import Packed, Snapshot
 
 
@@ -48,11 +46,9 @@ class Shard:
 def _split(links: Links, first: int, rows: int) -> PartitionLinks:
     """Take the inner links out of some that own their memory. What is left of that holds the outer ones."""
     start, stop = links.between(first, first + rows)
-    keys, weights = links.part(start, stop)
-    inner = Links(keys - np.uint64(first << SHIFT), None if weights is None else weights.copy())
-    loops = inner.where(positions := loops_among(inner.keys, 0))
-    if len(positions):
-        inner = Links(np.delete(inner.keys, positions), None if weights is None else np.delete(weights, positions))
+    inside = links.part(start, stop)
+    inner = inside.rewritten(without_loops, first)
+    loops = inside.rewritten(only_loops, first, room=len(inside.keys) - len(inner.keys))
     for values in (values for values in links if values is not None):
         values[start : len(values) - (stop - start)] = values[stop:]
         shrink(values, len(values) - (stop - start))
@@ -76,6 +72,11 @@ class LinkStream(Partitioned):
     def close(self) -> None:
         """Stop reading ahead."""
         self._readers.shutdown(cancel_futures=True)
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether some partitions are decoded again in each pass."""
+        return not all(i in self._decoded for i in range(len(self._shard.parts)))
 
     def _read(self, i: int) -> Packed:
         later, parts = i - self._threads, self._shard.parts

@@ -47,7 +47,7 @@ def _arrange(block: Block, order: Array, rows: int, dtype: DTypeLike) -> _Arrang
         sweeps.by_target(*links, pulled, place, cursors, sources, values)
 
     def placed(links: Links) -> Links:
-        keys, weights = links.rewritten(sweeps.place_rows, place, more=1)
+        keys, weights = links.rewritten(sweeps.place_rows, place)
         return Links(keys, None if weights is None else weights.astype(dtype))
 
     inward = placed(block.outer.pulled)

@@ -33,23 +33,19 @@ class Links(NamedTuple):
         low, high = np.searchsorted(self.keys, np.array([first << SHIFT, stop << SHIFT], np.uint64)).tolist()
         return low, high
 
-    def rewritten(self, kernel: Callable[..., int], *arguments: object, more: int = 0) -> "Links":
-        """Return what ``kernel(keys, weights, *arguments, new keys, new weights)`` writes, and counts."""
-        room = len(self.keys) + more
+    def rewritten(self, kernel: Callable[..., int], *arguments: object, room: int | None = None) -> "Links":
+        """Return what ``kernel(keys, weights, *arguments, new keys, new weights)`` writes, and counts.
+
+        It gets `room` for so many, by default as many as there are.
+        """
+        room = len(self.keys) if room is None else room
         keys, weights = np.empty(room, np.uint64), np.empty(0 if self.weights is None else room)
-        count = kernel(*self, *arguments, keys, weights)
+        count = kernel(*self, *arguments, keys, weights) if room else 0
         return Links(shrink(keys, count), None if self.weights is None else shrink(weights, count))
 
     def patched(self, keys: Array, changes: Array) -> "Links":
         """Apply sorted changes: set a weight, or drop the link at zero."""
-        return self.rewritten(kernels.patch, keys, changes, more=len(keys))
-
-
-def loops_among(inner: Array, first: int) -> Array:
-    """Return the positions of the self-loops among the keys inside the partition that starts at `first`."""
-    return np.flatnonzero(
-        (inner >> np.uint64(SHIFT)) - np.uint64(first) == (inner & np.uint64(kernels.BELOW_COLUMN)) >> np.uint64(1)
-    )
+        return self.rewritten(kernels.patch, keys, changes, room=len(self.keys) + len(keys))
 
 
 def tight_shift(rows: int) -> int:
@@ -74,7 +70,7 @@ def decode(part: Partition, read: Callable[[str], Array]) -> Links:
 
 def count(part: Partition, links: Links, first: int, directed: bool) -> int:
     """Record how many links, edges and self-loops a partition has. Returns its edges inside the block."""
-    inner = links.keys[slice(*links.between(first, first + part.rows))]
-    part.links, part.self_loops = len(links.keys), len(loops_among(inner, first))
+    inner = links.part(*links.between(first, first + part.rows))
+    part.links, part.self_loops = len(links.keys), len(inner.rewritten(kernels.only_loops, first).keys)
     part.edges = part.links if directed else 2 * part.links - part.self_loops
-    return len(inner) if directed else 2 * len(inner) - part.self_loops
+    return len(inner.keys) if directed else 2 * len(inner.keys) - part.self_loops

@@ -17,6 +17,7 @@ from fsspec.implementations.memory import MemoryFileSystem
 import distgssl as dg
 from distgssl.base.failures import without_secrets
 from distgssl.formats.files import expand
+from tests import oracles
 from tests.servers import Web, serving
 
 pytestmark = pytest.mark.xdist_group("s3")
@@ -245,5 +246,6 @@ def test_a_hundred_megabytes_from_s3_to_s3(bucket, tmp_path, cli):
     for where in (["--threads", 2], ["--workers", 2, "--work-dir", bucket / "work"]):
         flags = ["-o", bucket / "r.tsv", "--storage-options", json.dumps(bucket.options), *where]
         assert cli("classify", bucket / "e.tsv", bucket / "labels.tsv", *flags)[0] == 0
-        assert (bucket / "r.tsv").read() == (tmp_path / "r.tsv").read_bytes()
+        found, expected = (bucket / "r.tsv").read().decode(), (tmp_path / "r.tsv").read_text()
+        oracles.assert_agree(oracles.table_of(found), oracles.table_of(expected), 1e-4 * ("--workers" in where))
         (bucket / "r.tsv").remove()

@@ -175,6 +175,7 @@ def independent_counts(path, undirected=False):
     return len({row[0] for row in rows} | {v for _, v in pairs}), len(pairs)
 
 
+@pytest.mark.slow
 def test_every_public_edge_list(data):
     patterns = [
         "**/edges.tsv*",

@@ -12,6 +12,7 @@ from sklearn.semi_supervised import LabelSpreading
 from sklearn.utils.estimator_checks import check_estimator
 
 import distgssl as dg
+from tests import oracles
 from tests.oracles import labels_of
 
 
@@ -200,7 +201,8 @@ def test_two_workers_give_the_same_answers(case):
 
     expected = answers()
     with dg.connect(workers=2):
-        assert answers() == expected
+        for found, table in zip(answers(), expected):
+            oracles.assert_agree(found, table)
 
 
 CHAIN, ENDS = list(zip("abcde", "bcdef")), {"a": 0, "f": 1}

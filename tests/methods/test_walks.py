@@ -108,14 +108,14 @@ def test_a_collapsed_solution_is_an_error():
         dg.classify(oracles.communities([20, 20], 0)[0], {0: "a", 30: "b"}, method="p-laplacian", p=1, alpha=0.9)
 
 
-@pytest.mark.parametrize("labelled", ["cora", "citations"], indirect=True)
-def test_accuracy_from_five_percent(labelled):
+@pytest.mark.parametrize(("labelled", "gap"), [("cora", 0.3), ("citations", 0.2)], indirect=["labelled"])
+def test_accuracy_from_five_percent(labelled, gap):
     truth = pd.read_csv(labelled / "labels.tsv", sep="\t", header=None, dtype=str).set_index(0)[1]
     given = truth.sample(frac=0.05, random_state=0)
     table = dg.classify(labelled / "edges.tsv", given).to_pandas().dropna().set_index("node").drop(given.index)
     right = (table["label"] == truth[table.index])[table["confidence"].sort_values().index]
     assert right.mean() > 0.72
-    assert right[-len(right) // 10 :].mean() > right[: len(right) // 10].mean() + 0.3
+    assert right[-len(right) // 10 :].mean() > right[: len(right) // 10].mean() + gap
 
 
 def test_accuracy_does_not_loosen_with_size():

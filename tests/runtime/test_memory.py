@@ -124,8 +124,7 @@ def test_one_giant_hub(tmp_path):
     n, options = 19_000_000, pyarrow.csv.WriteOptions(include_header=False)
     pyarrow.csv.write_csv(pa.table({"a": np.arange(1, n + 1), "b": np.zeros(n, int)}), tmp_path / "e.csv", options)
     arguments = ["ingest", tmp_path / "e.csv", "-o", tmp_path / "s.zarr"]
-    need = re.search(r"needs --memory (\S+),", command(*arguments, "--memory", "500MB").stderr)[1]
-    assert peak(*arguments, "--memory", need) < parse_size(need) < 1e9
+    assert peak(*arguments, "--memory", "500MB") < 500e6  # its leaves keep its links
     assert peak("pagerank", tmp_path / "s.zarr", "--top", 1, "-o", tmp_path / "o.tsv", "--memory", "1.5GB") < 1.5e9
     assert float((tmp_path / "o.tsv").read_text().split()[-1]) == pytest.approx((0.85 * n + 1) / (1.85 * n + 1))
     dg.Location(tmp_path).remove()

@@ -12,9 +12,9 @@ from distgssl.kernels.decide import NOISE, TOTAL
 from distgssl.linalg.vectors import Loop, Vector, lazily, ratio
 from distgssl.methods import walks
 from distgssl.methods.auto.folds import HeldOut
-from distgssl.methods.catalog import CHEAP
 from distgssl.methods.decision import Leaders, ScoreBatch, trusted
 from distgssl.methods.labelling import warm_guess
+from distgssl.methods.precision import CHEAP
 from distgssl.methods.seeds import Seeds, batch_width, copy_columns, one_hot, side_by_side
 from distgssl.methods.theta import OneStep, Regularised
 from distgssl.runtime.matrix import Matrix
