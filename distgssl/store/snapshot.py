@@ -25,7 +25,7 @@ from distgssl.store.links import LINK_ARRAYS, Links, decode
 from distgssl.store.manifest import Generation
 
 DECIMAL = "^(0|-?[1-9][0-9]{0,18})$"
-FEW_NAMES = 100_000
+FEW_NAME_BYTES = 1 << 20
 """So many are read sooner than tasks would start."""
 
 
@@ -162,7 +162,8 @@ class Snapshot:
                     if start < stop:
                         queries.append((rows[start:stop], (p, arrow.take(keys, np.arange(start, stop)))))
         asked, answer_one = [query for _, query in queries], functools.partial(_find, snapshot=self, stored=stored)
-        here = tasks is None or self.nodes <= FEW_NAMES
+        letters = sum(part.arrays["name.text"].length for part in self.partitions if "name.text" in part.arrays)
+        here = tasks is None or 8 * self.nodes + letters <= FEW_NAME_BYTES
         answers = map(answer_one, asked) if here else tasks.stream("matching names", answer_one, asked)  # type: ignore[union-attr]
         for (rows, _), answer in zip(queries, answers):
             found[rows] = np.maximum(found[rows], answer)
