@@ -1,6 +1,7 @@
 """PageRank and the main job against their peers, from 50,000 edges to 44 million.
 
-`--gap` is the program `pr` of the GAP Benchmark Suite, built with scores in double precision.
+`--gap` is the program `pr` of the GAP Benchmark Suite, built with scores in double precision. `--rows` stops after
+so many rows for each graph.
 """
 
 import itertools
@@ -102,7 +103,7 @@ def whole_jobs(edges, labels, folder):
 
 
 def main():
-    args = arguments(__doc__, data="optional", gap="", graphs=",".join(GRAPHS))
+    args = arguments(__doc__, data="optional", gap="", graphs=",".join(GRAPHS), rows=0)
     print(hardware())
     header("Graph", "Job", "distgssl, s", "Peer", "Peer, s", "Ratio")
     with scratch(args.scratch) as folder:
@@ -115,7 +116,7 @@ def main():
                     classifications(graph, w, files[1]),
                     whole_jobs(*files, folder),
                 )
-                for job, ours, peer, theirs in itertools.chain(*jobs):
+                for job, ours, peer, theirs in itertools.islice(itertools.chain(*jobs), args.rows or None):
                     row(name, job, ours, peer, theirs, f"{theirs / ours:.1f}x")
 
 

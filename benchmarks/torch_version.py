@@ -27,11 +27,12 @@ def classify(matrices, codes, alpha=0.9, damping=0.85, tol=1e-4):
     """Return labels and confidences, with the tempered balance."""
     (out, into), n = matrices, len(codes)
     degree = out @ torch.ones(n)
-    share, pi, moved = torch.where(degree > 0, damping / degree, 0), torch.full((n,), 1 / n), 1.0
-    while moved * damping / (1 - damping) > tol:
+    share, pi, moved = torch.where(degree > 0, damping / degree, 0), torch.full((n,), 1 / n), 2.0
+    last = np.inf
+    while moved * damping / (1 - damping) > tol and moved < last:  # at hubs, rounding may allow no better
         new = into @ (share * pi)
         new += (1 - new.sum()) / n
-        moved, pi = (new - pi).abs().sum(), new
+        moved, last, pi = (new - pi).abs().sum(), moved, new
     root = ((into @ (share * pi) + share * pi * degree) / 2).sqrt()
     t = torch.where(root > 0, 1 / root, 0)[:, None]
     s = (share * pi)[:, None] * t * (alpha / 2)
