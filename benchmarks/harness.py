@@ -38,6 +38,7 @@ GRAPHS = {
     "shuffled": {"nodes": 2_000_000, "shuffle": True},
     "hosts": {"nodes": 2_000_000, "degree": 25, "dangling": 0.75, "shuffle": True},
     "cnr-2000": None,
+    "unseen": {"nodes": 1_000_000, "degree": 22, "dangling": 0.4, "classes": 5, "seed": 3},
     "small": {"nodes": 5000, "labelled": 0.02, **UNTUNED},
     "medium": {"nodes": 60_000, "labelled": 0.002, **UNTUNED},
     "large": {"nodes": 600_000, "labelled": 0.002, **UNTUNED},

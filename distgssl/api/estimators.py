@@ -233,7 +233,7 @@ class GraphClassifier(ClassifierMixin, _OnGraph):
         # Where the label is given or comes from the nearest neighbours, the scores do not decide it.
         overruled = (scores.argmax(axis=1) != found) | (scores.max(axis=1) == 0)
         scores[overruled] = found[overruled, None] == np.arange(len(classes))
-        self.label_distributions_ = scores / scores.sum(axis=1, keepdims=True).clip(1e-300)
+        self.label_distributions_ = scores / scores.sum(axis=1, keepdims=True).clip(np.finfo(scores.dtype).tiny)
         self.confidence_, self.n_iter_ = table["confidence"].to_numpy(), result.report["iterations"]
         return self
 

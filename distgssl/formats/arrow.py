@@ -3,14 +3,14 @@
 Going through buffers copies nothing, and spares small jobs the import of pandas that `pyarrow.array` sets off.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from distgssl.base.types import Array
-from distgssl.kernels.names import append_spans, copy_spans, deduplicate
+from distgssl.kernels.names import copy_spans, deduplicate
 
 
 def from_numpy(values: Array, valid: Array | None = None) -> pa.Array:
@@ -106,16 +106,6 @@ def join(*parts: pa.Array | str, separator: str = "") -> pa.Array:
     """Concatenate strings element by element."""
     arrays = [literal(part) if isinstance(part, str) else part for part in parts]
     return pc.binary_join_element_wise(*arrays, literal(separator))
-
-
-def lines(columns: Sequence[pa.Array], separator: str) -> bytes:
-    """Write columns of strings as lines."""
-    parts = [spans(column) for column in columns]
-    cursors = sum(offsets + np.arange(len(offsets)) for _, offsets in parts)
-    out = np.empty(cursors[-1], np.uint8)  # type: ignore[index]
-    for (text, offsets), end in zip(parts, separator * (len(parts) - 1) + "\n"):
-        append_spans(text, offsets, ord(end), cursors, out)
-    return out.tobytes()
 
 
 def reverse_hosts(names: pa.Array) -> pa.Array:

@@ -8,6 +8,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 from isal import igzip
 
 from distgssl.base import disk
@@ -47,14 +48,17 @@ def _is_plain(text: pa.Array, kind: str) -> bool:
     return ends[: len(text)].isalnum() and b" " not in ends and b"\xa0" not in ends
 
 
+def _as_text(column: pa.Array) -> pa.Array:
+    return pc.fill_null(arrow.as_text(column), arrow.literal("")) if column.null_count else arrow.as_text(column)
+
+
 def _field(column: pa.Array, kind: str) -> tuple[pa.Array, int]:
-    """Write a column as text. Returns it, and how many values were marked for spreadsheets."""
+    """Quote and mark the text that needs it. Returns the column, and how many values were marked for spreadsheets."""
     if pa.types.is_dictionary(column.type):
         values, marked = _field(column.dictionary, kind)
-        return pc.fill_null(values.take(column.indices), arrow.literal("")), marked
-    text = pc.fill_null(arrow.as_text(column), arrow.literal("")) if column.null_count else arrow.as_text(column)
-    if pa.types.is_primitive(column.type) or _is_plain(text, kind):
-        return text, 0
+        return pa.DictionaryArray.from_arrays(column.indices, values, safe=False), marked
+    if pa.types.is_primitive(column.type) or _is_plain(text := _as_text(column), kind):
+        return column, 0
     marked = 0
     if kind == "csv":
         formula = pc.match_substring_regex(text, r"^\s*[-=+@]|^[\t\r]")
@@ -73,7 +77,14 @@ def encode_rows(table: pa.Table, kind: str, header: bool, zipped: bool = False) 
     """Write rows as TSV or CSV. Returns them, and how many values were marked to stay text in spreadsheets."""
     separator = "," if kind == "csv" else "\t"
     fields, marks = zip(*(_field(column.combine_chunks(), kind) for column in table.columns))
-    data = arrow.lines(fields, separator)
+    try:
+        options = pyarrow.csv.WriteOptions(
+            include_header=False, batch_size=1 << 13, delimiter=separator, quoting_style="none"
+        )
+        pyarrow.csv.write_csv(pa.table(list(fields), table.column_names), sink := pa.BufferOutputStream(), options)
+        data = sink.getvalue().to_pybytes()
+    except pa.ArrowInvalid:  # it cannot quote only the values that need it
+        data = arrow.spans(arrow.join(arrow.join(*map(_as_text, fields), separator=separator), "\n"))[0].tobytes()
     if header:
         names = _field(arrow.from_list(table.column_names), kind)[0].to_pylist()
         data = (separator.join(names) + "\n").encode() + data

@@ -64,7 +64,7 @@ class Neighbours:
         self._rank, self._out, self._in = rank, Matrix(rank, "out"), Matrix(rank, "in")
         total, self._say = self._out.row_sums(), None
         if rank.graph.directed:
-            usual = rank.graph.edges / max(1, rank.sum(np.count_nonzero, total))
+            usual = max(1, rank.graph.edges) / max(1, rank.sum(np.count_nonzero, total))
             self._say = rank.map(lambda links: usual / np.maximum(links, usual), self._out.row_counts())
             total = total + self._in.times(self._say)
         self._left = rank.store(ratio(1.0, total))
