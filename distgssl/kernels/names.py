@@ -112,17 +112,6 @@ def locate(text: Array, offsets: Array, ordered: Array, ordered_offsets: Array, 
 
 
 @kernel
-def append_spans(text: Array, offsets: Array, end: int, cursors: Array, out: Array) -> None:
-    """Write each span and then the byte `end` at its own cursor, and move that on."""
-    for i in range(len(offsets) - 1):
-        at, start, size = U(cursors[i]), U(offsets[i]), U(offsets[i + 1] - offsets[i])
-        for j in range(size):
-            out[at + j] = text[start + j]
-        out[at + size] = end
-        cursors[i] = at + size + U(1)
-
-
-@kernel
 def hash_urls(text: Array, offsets: Array, ends: Array, hashes: Array) -> None:
     """Hash each URL, and find where its path, query or fragment starts."""
     for i in range(len(ends)):
