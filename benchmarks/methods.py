@@ -56,7 +56,7 @@ def auto(args, folder):
 def cluster(args, folder):
     graph = dg.ingest(crawl(folder, "crawl", args.nodes) / "edges")
     dg.cluster(graph, 3, tol=0.5)
-    ours, result = timed(lambda: dg.cluster(graph, 8, tol=args.cluster_tol))
+    ours, result = timed(lambda: dg.cluster(graph, 8, method="directed", tol=args.cluster_tol))
     w = graph.to_scipy()
 
     theirs, (values, _) = timed(lambda: scipy_versions.cluster(w, 8, args.cluster_tol))
@@ -64,7 +64,7 @@ def cluster(args, folder):
         f"{result.report['passes']:,} passes; eigenvalues differ by "
         f"{abs(values - result.report['eigenvalues']).max():.0e}"
     )
-    line(f"crawl, `cluster -k 8 --tol {args.cluster_tol:g}`", ours, "`eigsh` + KMeans", theirs, note)
+    line(f"crawl, `cluster -k 8 --method directed --tol {args.cluster_tol:g}`", ours, "`eigsh` + KMeans", theirs, note)
 
 
 def main():
