@@ -159,10 +159,9 @@ class Graph:
         import dask.array as da
         from scipy.sparse import csr_array
 
-        count = len(self.snapshot.partitions)
-        groups = [
-            range(count)[start : start - (-count // MOST_CHUNKS)] for start in range(0, count, -(-count // MOST_CHUNKS))
-        ]
+        partitions = range(len(self.snapshot.partitions))
+        step = -(-len(partitions) // MOST_CHUNKS)
+        groups = [partitions[start : start + step] for start in partitions[::step]]
         bounds = sorted({*self.snapshot.bounds[[group.start for group in groups]].tolist(), self.nodes})
         pieces = [dask.delayed(partial(_split, group, self, bounds), pure=False)() for group in groups]
         chunks = [

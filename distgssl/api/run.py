@@ -177,13 +177,8 @@ class Run:
         self, source: Source, draft: generations.Draft, folder: Location, tasks: EngineTasks, store: Location | None
     ) -> tuple[Generation, list[str]]:
         """Pass a small graph between the stages in memory, and record the progress of large files into a `store`."""
-        stamps = [file.stamp() for file in source.files] if store and source.only_files else []
-        if (
-            store is None
-            or not stamps
-            or None in stamps
-            or sum(stamp[1] for stamp in stamps if stamp) < RESUMABLE_BYTES
-        ):
+        stamps = [file.stamp() for file in source.files] if store and source.only_files else [None]
+        if store is None or None in stamps or sum(stamp[1] for stamp in stamps if stamp) < RESUMABLE_BYTES:
             with in_memory(folder, tasks.cache_limit // 4 if self.engine.in_process else 0):
                 return build_generation(source, self.reading, draft, folder, tasks, tasks)
         job = [__version__, repr(self.reading), stamps]
