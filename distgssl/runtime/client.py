@@ -282,5 +282,6 @@ def using(scheduler: Any = None, workers: int | None = None, **options: Any) -> 
     with contextlib.ExitStack() as stack:
         if scheduler is not None or workers is not None:
             engine = stack.enter_context(_open(scheduler, workers, tls, engine.settings)).engine()
+        stack.enter_context(engine.job())
         stack.callback(_current.reset, _current.set(engine))
         yield engine

@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import contextlib
+import functools
 import itertools
 import pickle
 import secrets
@@ -71,6 +72,18 @@ class ClusterEngine(Engine):
         """Each usable worker's last heartbeat, and when that was first seen here."""
         self._paused: set[str] = set()
         self._clock, self._looked = _Clock(), 0.0
+        self._claims: list[Any] = []
+        """Futures that the job holds until it ends."""
+
+    @contextlib.contextmanager
+    def job(self) -> Iterator[None]:
+        """Let an adaptive cluster retire its last worker only once the job has ended."""
+        self._claims = []
+        try:
+            yield
+        finally:
+            for claim in self._claims:
+                claim.release()
 
     def work_root(self, near: Location | None = None) -> Location:
         """Return the shared folder: by default beside the store, or else in the current folder."""
@@ -175,21 +188,28 @@ class ClusterEngine(Engine):
                 raise InputError(f"the worker {address} cannot run distgssl: {answer!r}")
         return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
 
+    def _claim(self) -> Any:
+        """Submit a task that does nothing, and hold its result.
+
+        An adaptive cluster starts a worker only when it sees a task, and retires it unless it holds a result. It
+        does not see calls made with `Client.run`, nor what the client does between tasks.
+        """
+        self._claims.append(self.client.submit(int, key=f"distgssl-claim-{secrets.token_hex(8)}"))
+        return self._claims[-1]
+
     def _summon(self) -> None:
-        """Wait for a worker that takes tasks. An adaptive cluster starts one only when it sees a task."""
+        """Wait for a worker that takes tasks."""
+        if not self._claims:
+            self._claim()
         self._look()
         while not self._beats.keys() - self._paused:
             if self._paused:  # blocks kept from an earlier job may be what filled them
                 self._start(lambda: self.client.run(process.forget, workers=list(self._paused), on_error="ignore"))
-            waiting = self.client.submit(int, key=f"distgssl-summon-{secrets.token_hex(8)}")
-            try:
-                self._persist(lambda: self.client.gather(waiting, asynchronous=True))
-            finally:
-                waiting.release()
+            self._persist(functools.partial(self.client.gather, self._claim(), asynchronous=True))
             self._look()
 
     def hosts(self) -> list[Host]:
-        """Return what each worker offers now. An adaptive cluster may retire one before it has answered."""
+        """Return what each worker offers now. Those that were asked may all leave before they have answered."""
         for _ in range(RETRIES):
             if hosts := self._describe_workers():
                 return hosts

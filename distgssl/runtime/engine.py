@@ -128,6 +128,10 @@ class Engine:
             self.check_visible(workspace.location / "zarr.json")
         return workspace
 
+    def job(self) -> contextlib.AbstractContextManager[None]:
+        """Mark where a job begins and ends, for what must be kept between its tasks."""
+        return contextlib.nullcontext()
+
     def dask_scheduler(self) -> contextlib.AbstractContextManager[Any]:
         """Have Dask collections compute here."""
         import dask

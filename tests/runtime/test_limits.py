@@ -110,11 +110,15 @@ def test_an_adaptive_cluster_starts_from_nothing(crawl):
     with distributed.LocalCluster(
         0, threads_per_worker=1, worker_dashboard_address=f"{LOOPBACK}:0", **options
     ) as cluster:
-        cluster.adapt(minimum=0, maximum=2, interval="200ms")
+        cluster.adapt(minimum=0, maximum=2, interval="20ms", wait_count=1)  # retires a worker as soon as it may
         expected = dg.classify(crawl / "edges", crawl / "labels.tsv").to_arrow()
         for _ in range(2):
             until(lambda: not cluster.workers)
             assert dg.classify(crawl / "edges", crawl / "labels.tsv", scheduler=cluster).to_arrow().equals(expected)
+        with dg.connect(cluster):  # an open connection and a live result hold no worker
+            result = dg.pagerank(crawl / "store.zarr")
+            until(lambda: not cluster.workers)
+            assert len(result.to_arrow()) == len(expected)
 
 
 def pause(dask_worker):
