@@ -8,7 +8,7 @@ where every weight is one.
 import numpy as np
 
 from distgssl.base.types import Array
-from distgssl.kernels.bits import mark
+from distgssl.kernels.bits import mark, stream
 from distgssl.kernels.jit import inlined, kernel
 from distgssl.kernels.numbering import members_below
 
@@ -152,26 +152,21 @@ def merge_mutual(keys: Array, weights: Array | None, out: Array, out_weights: Ar
 
 
 @kernel
-def without_loops(keys: Array, weights: Array | None, first: int, out: Array, out_weights: Array) -> np.int64:
-    """Number the columns of a partition's inner links from its `first` node, and drop loops. Counts what is left."""
-    at = U(0)
+def part_loops(
+    keys: Array, weights: Array | None, first: int, out: Array, out_weights: Array, loops: Array, loop_weights: Array
+) -> int:
+    """Number the columns of a partition's inner links from its `first` node, and set loops apart. Counts those."""
+    found = 0
     for e in range(len(keys)):
-        out[at] = key = keys[e] - (U(first) << U(SHIFT))
-        if weights is not None:
-            out_weights[at] = weights[e]
-        at += U(column_of(key) != row_of(key))
-    return np.int64(at)
-
-
-@kernel
-def only_loops(keys: Array, weights: Array | None, first: int, out: Array, out_weights: Array) -> int:
-    """Do the same, but keep only the loops."""
-    at = 0
-    for e in range(len(keys)):
+        stream(keys, e + 512)
         key = keys[e] - (U(first) << U(SHIFT))
         if column_of(key) == row_of(key):
-            out[at] = key
+            loops[found] = key
             if weights is not None:
-                out_weights[at] = weights[e]
-            at += 1
-    return at
+                loop_weights[found] = weights[e]
+            found += 1
+        else:
+            out[U(e - found)] = key
+            if weights is not None:
+                out_weights[U(e - found)] = weights[e]
+    return found

@@ -4,15 +4,14 @@ import numpy as np
 
 from distgssl.base.types import Array
 from distgssl.kernels.bits import stream
-from distgssl.kernels.jit import kernel
+from distgssl.kernels.jit import inlined, kernel
+from distgssl.kernels.lanes import prefetch
 from distgssl.kernels.links import BELOW_COLUMN, column_of, row_of
-from distgssl.kernels.products import BATCH, take_turn
+from distgssl.kernels.products import AHEAD, BATCH, RUN, take_turn
 
 U = np.uint64
 ABSENT = 2**32 - 1
 """The place of a node that is not swept."""
-LONG = 2048
-"""A longer row is added up in double precision. In single, rounding would swallow a hub's later terms."""
 
 
 @kernel
@@ -44,6 +43,11 @@ def place_rows(keys: Array, weights: Array | None, place: Array, out: Array, val
     return np.int64(at)
 
 
+@inlined
+def _term(z: Array, node: np.uint64, weights: Array | None, e: np.uint64) -> float:
+    return z[node] if weights is None else z[node] * weights[e]
+
+
 @kernel
 def sweep(
     pulled: Array,
@@ -70,25 +74,23 @@ def sweep(
         change[places[j]] += sums[j]
     for e in range(len(pulled)):
         stream(pulled, e + 512)
-        term = far_x[column_of(pulled[e])]
-        change[row_of(pulled[e])] += term if weights is None else term * weights[e]
+        change[row_of(pulled[e])] += _term(far_x, column_of(pulled[e]), weights, U(e))
     moved = 0.0
     for u in range(len(x)):
-        total, start = change[u], starts[u]
-        stream(index, start + U(512))
-        if starts[u + 1] - start > U(LONG):
-            exact = np.float64(total)
-            for e in range(start, starts[u + 1]):
-                exact += z[index[e]] if values is None else z[index[e]] * values[e]
-            total, start = x.dtype.type(exact), starts[u + 1]
-        for e in range(start, starts[u + 1]):
-            if values is None:
-                total += z[index[e]]
-            else:
-                total += z[index[e]] * values[e]
-        change[u] = total - x[u]
-        moved += abs(total - x[u])
-        x[u], z[u] = total, total * share[u]
+        # In single precision, rounding would swallow a hub's later terms. Four at a time, fewer wait for the total.
+        total, e, stop = np.float64(change[u]), starts[u], starts[u + 1]
+        while e + U(4) <= stop:
+            stream(index, e + U(512))
+            f, g, h = e + U(1), e + U(2), e + U(3)
+            pair = _term(z, U(index[e]), values, e) + _term(z, U(index[f]), values, f)
+            total += pair + (_term(z, U(index[g]), values, g) + _term(z, U(index[h]), values, h))
+            e += U(4)
+        for k in range(e, stop):
+            total += _term(z, U(index[k]), values, k)
+        new = x.dtype.type(total)
+        change[u] = new - x[u]
+        moved += abs(new - x[u])
+        x[u], z[u] = new, new * share[u]
     return moved
 
 
@@ -111,8 +113,17 @@ def publish(
         stop = min(first + BATCH, len(keys))
         if not take_turn(keys, first, stop, passed, turn):
             return first
-        for e in range(U(first), U(stop)):
-            stream(keys, e + U(512))
-            term = z[row_of(keys[e])]
-            sums[column_of(keys[e])] += term if weights is None else term * weights[e]
+        for run in range(first, stop, RUN):
+            e, end, total = U(run), U(min(run + RUN, stop)), 0.0
+            one_column, prefetches = column_of(keys[end - U(1)]) == column_of(keys[e]), end + U(AHEAD) < U(len(keys))
+            for k in range(e, end):
+                stream(keys, k + U(512))
+                term = _term(z, row_of(keys[k]), weights, k)
+                if one_column:
+                    total += term
+                else:
+                    if prefetches:
+                        prefetch(sums, column_of(keys[k + U(AHEAD)]), (0,))
+                    sums[column_of(keys[k])] += term
+            sums[column_of(keys[e])] += total
     return len(keys)

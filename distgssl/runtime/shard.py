@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
-from distgssl.kernels.links import mark_columns, only_loops, renumber_columns, without_loops
+from distgssl.kernels.links import mark_columns, renumber_columns
 from distgssl.kernels.numbering import Subset
 from distgssl.kernels.shuffle import shrink
 from distgssl.linalg.vectors import Partitioned
@@ -45,10 +45,7 @@ class Shard:
 
 def _split(links: Links, first: int, rows: int) -> PartitionLinks:
     """Take the inner links out of some that own their memory. What is left of that holds the outer ones."""
-    start, stop = links.between(first, first + rows)
-    inside = links.part(start, stop)
-    inner = inside.rewritten(without_loops, first)
-    loops = inside.rewritten(only_loops, first, room=len(inside.keys) - len(inner.keys))
+    (inner, loops), (start, stop) = links.inside(first, rows), links.between(first, first + rows)
     for values in (values for values in links if values is not None):
         values[start : len(values) - (stop - start)] = values[stop:]
         shrink(values, len(values) - (stop - start))

@@ -33,15 +33,27 @@ class Links(NamedTuple):
         low, high = np.searchsorted(self.keys, np.array([first << SHIFT, stop << SHIFT], np.uint64)).tolist()
         return low, high
 
+    def blank(self, room: int) -> tuple[Array, Array]:
+        """Return keys and weights for a kernel to write so many links like these."""
+        return np.empty(room, np.uint64), np.empty(0 if self.weights is None else room)
+
+    def _written(self, blank: tuple[Array, Array], count: int) -> "Links":
+        return Links(shrink(blank[0], count), None if self.weights is None else shrink(blank[1], count))
+
     def rewritten(self, kernel: Callable[..., int], *arguments: object, room: int | None = None) -> "Links":
         """Return what ``kernel(keys, weights, *arguments, new keys, new weights)`` writes, and counts.
 
         It gets `room` for so many, by default as many as there are.
         """
-        room = len(self.keys) if room is None else room
-        keys, weights = np.empty(room, np.uint64), np.empty(0 if self.weights is None else room)
-        count = kernel(*self, *arguments, keys, weights) if room else 0
-        return Links(shrink(keys, count), None if self.weights is None else shrink(weights, count))
+        blank = self.blank(len(self.keys) if room is None else room)
+        return self._written(blank, kernel(*self, *arguments, *blank) if len(blank[0]) else 0)
+
+    def inside(self, first: int, rows: int) -> tuple["Links", "Links"]:
+        """Return a partition's links among its own nodes, and its loops. Their columns are its rows."""
+        own = self.part(*self.between(first, first + rows))
+        inner, loops = self.blank(len(own.keys)), self.blank(min(2 * rows, len(own.keys)))
+        count = kernels.part_loops(*own, first, *inner, *loops)
+        return self._written(inner, len(own.keys) - count), self._written(loops, count)
 
     def patched(self, keys: Array, changes: Array) -> "Links":
         """Apply sorted changes: set a weight, or drop the link at zero."""
@@ -70,7 +82,7 @@ def decode(part: Partition, read: Callable[[str], Array]) -> Links:
 
 def count(part: Partition, links: Links, first: int, directed: bool) -> int:
     """Record how many links, edges and self-loops a partition has. Returns its edges inside the block."""
-    inner = links.part(*links.between(first, first + part.rows))
-    part.links, part.self_loops = len(links.keys), len(inner.rewritten(kernels.only_loops, first).keys)
+    inner, loops = links.inside(first, part.rows)
+    part.links, part.self_loops = len(links.keys), len(loops.keys)
     part.edges = part.links if directed else 2 * part.links - part.self_loops
-    return len(inner.keys) if directed else 2 * len(inner.keys) - part.self_loops
+    return len(inner.keys) * (1 if directed else 2) + part.self_loops
