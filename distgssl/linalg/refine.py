@@ -56,10 +56,13 @@ def refine(
     limit: int,
     stage: str,
     guess: Vector | None = None,
-    dtype: Any = np.float64,
+    rough: bool = False,
 ) -> Solution:
-    """Solve ``A x = b`` to ``‖b − A x‖ ≤ tol ‖b‖`` in every column, perhaps from a multiple of `guess`."""
-    columns = b.columns
+    """Solve ``A x = b`` to ``‖b − A x‖ ≤ tol ‖b‖`` in every column, perhaps from a multiple of `guess`.
+
+    A `rough` solve is one correction in single precision. It may fall short, and its caller judges the residual.
+    """
+    columns, dtype = b.columns, np.float32 if rough else np.float64
     r = space.vector(columns, dtype)
 
     def subtract(product: Array, b: Array, scale: Array | float = 1.0) -> Array:
@@ -90,7 +93,7 @@ def refine(
                 space.each(dense.scale, x, x, dense.ONES, scale)
             relative = ratio(np.sqrt(space.sum(subtract, r, b, scale)), sizes)
         open_ = ~(relative <= tol)
-        if not open_.any():
+        if not open_.any() or (rough and s.step):
             return Solution(x, r, float(relative.max()), s.iterations)
         stalls = s.stalls + (open_ & ~(relative < 0.7 * s.last))
         if s.iterations >= limit or stalls.max() >= STALLS:

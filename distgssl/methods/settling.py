@@ -10,6 +10,7 @@ import numpy as np
 from distgssl.base.types import Array
 from distgssl.graph.search import joined_to
 from distgssl.kernels.decide import NOISE, TOTAL, count_doubtful
+from distgssl.linalg.refine import MARGIN
 from distgssl.linalg.vectors import Vector, lazily
 from distgssl.runtime.rank import Rank
 
@@ -28,16 +29,23 @@ def first_tolerance(rank: Rank, labels: int) -> float:
     return float(np.clip(FIRST * np.sqrt(labels / rank.nodes), LAST, 1))
 
 
-def shortfall(rank: Rank, best: Vector, labelled: Array, alpha: float, solved: float) -> float:
+def next_tolerance(tol: float, residual: float, factor: float, final: float) -> float:
+    """Return what to solve to after a `shortfall`. That is the `final` one, where single precision would not do."""
+    goal = min(tol, residual) / factor
+    return final if tol <= LAST or goal < MARGIN * LAST else max(goal, LAST, final)
+
+
+def shortfall(rank: Rank, best: Vector, labelled: Array, alpha: float, solved: float, caution: float = 1.0) -> float:
     """Return by what factor the residual should still fall, or zero if the answer is settled.
 
-    `best` is that of `Leaders`. Only the share `solved` of the nodes has a residual, and stands for the rest.
+    `best` is that of `Leaders`. Only the share `solved` of the nodes has a residual, and stands for the rest. Later
+    steps may magnify the error by `caution`. Infinity can mean that scores fade out, and where they do depends on the
+    start, so a solve must then begin afresh.
     """
+    factors = FACTORS * np.float32((1 - alpha) ** 0.5 / caution)
 
     def count(best: Array) -> Array:
-        count_doubtful(
-            best, FACTORS * np.float32(1 - alpha) ** 0.5, CONFIDENCE_ERROR, counts := np.zeros((2, len(FACTORS)))
-        )
+        count_doubtful(best, factors, CONFIDENCE_ERROR, counts := np.zeros((2, len(FACTORS))))
         return counts
 
     doubtful, unscored = rank.sum(count, best) / solved, lazily(lambda best: best[:, TOTAL] == 0, best)

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from distgssl.base.types import Array, Report
 from distgssl.kernels import dense
 from distgssl.linalg.cg import Transformed, conjugate_gradients
-from distgssl.linalg.refine import MARGIN, Solution, refine, unit_columns
+from distgssl.linalg.refine import Solution, refine, unit_columns
 from distgssl.linalg.vectors import Product, Vector, Watcher
 from distgssl.methods import settling
 from distgssl.methods.decision import Leaders
@@ -184,23 +184,32 @@ class Regularised(ScoringModel):
     def solve(self, y: Vector, guess: Vector | None = None) -> Solution:
         return refine(self.rank, self, (1 - self.alpha) * y, self.tol, self.limit, self.stage, guess)
 
+    def approach(self, seeds: Seeds, first: int, width: int, tol: float, guess: Vector | None, stage: str) -> Solution:
+        """Solve for a batch of classes, roughly if `tol` is short of the model's own."""
+        rank, rough = self.rank, tol > self.tol
+        dtype = np.float32 if rough else np.float64
+        if guess and guess.dtype != dtype:
+            guess = rank.map(np.asarray, guess, dtype)
+        b = one_hot(rank, seeds.times(np.array(1 - self.alpha)), first, width, dtype)
+        return refine(rank, self, b, tol, self.limit, stage, guess, rough)
+
+    def solved_share(self) -> float:
+        """Return the share of the nodes that CG works on. The others are eliminated, and have no residual."""
+        return self.rank.sum(len, self._prepared[0].space.vector(1, bool)) / self.rank.nodes
+
     def settled(self, seeds: Seeds) -> Leaders | None:
         """Solve in single precision to one tolerance after another, and if that is not enough, carry on to `tol`."""
         if not self.settles:
             return None
-        rank, y, space = self.rank, seeds.times(np.array(1 - self.alpha)), self._prepared[0].space
-        solved = rank.sum(len, space.vector(1, bool)) / rank.nodes
+        rank, solved = self.rank, self.solved_share()
 
         def solve(_: Seeds, first: int, width: int) -> Solution:
-            dtype = np.float32 if s.tol > self.tol else np.float64
-            if s.leaders:
-                add_to_seeds(rank, guess := s.leaders.batches[first // width].scores, seeds, first, self.own)
-            else:
-                guess = warm_guess(rank, self.start, seeds, first, width)  # type: ignore[assignment]
-            if guess and guess.dtype != dtype:
-                guess = rank.map(np.asarray, guess, dtype)
-            b, stage = one_hot(rank, y, first, width, dtype), "settling" if s.step else self.stage
-            return refine(rank, self, b, s.tol, self.limit, stage, guess, dtype)
+            if not s.leaders:
+                return self.approach(
+                    seeds, first, width, s.tol, warm_guess(rank, self.start, seeds, first, width), self.stage
+                )
+            add_to_seeds(rank, guess := s.leaders.batches[first // width].scores, seeds, first, self.own)
+            return self.approach(seeds, first, width, s.tol, guess, "settling")
 
         first = settling.first_tolerance(rank, len(seeds.nodes))
         for s in rank.loop("settling", lambda: {"tol": first, "leaders": None, "iterations": 0}):
@@ -211,8 +220,7 @@ class Regularised(ScoringModel):
                 rule = "settled" if early else "residual"
                 self.report.update(iterations=s.iterations, residual=found.residual, tol=s.tol, stopped_by=rule)
                 return s.leaders
-            goal = min(s.tol, found.residual) / factor
-            if factor == np.inf:  # scores fade out, and where they do would depend on the rough start
+            s.tol = settling.next_tolerance(s.tol, found.residual, factor, self.tol)
+            if factor == np.inf:
                 s.leaders = found = None  # type: ignore[assignment]
-            s.tol = self.tol if s.tol <= settling.LAST or goal < MARGIN * settling.LAST else max(goal, settling.LAST)
         raise AssertionError

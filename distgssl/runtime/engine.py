@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from distgssl.base.errors import InputError
@@ -138,14 +138,19 @@ class Engine:
 
         return dask.config.set(scheduler="threads", num_workers=self.tasks().concurrency)
 
+    @cached_property
+    def _limits(self) -> tuple[int, int]:
+        """The memory and threads that this process may have. Finding them takes a tenth of a small job's time."""
+        return memory_limit(), machine_threads()
+
     def hosts(self) -> list[Host]:
         """Return what each process offers now."""
-        settings = self.settings
+        settings, (most, threads) = self.settings, self._limits
         overhead = LIBRARIES if settings.whole_process else max(0, LIBRARIES - resident())
-        budget = settings.budget or int(BUDGET_FRACTION * (machine_memory() + memory.idle)) + overhead
-        limit = int(0.9 * memory_limit())
+        budget = settings.budget or int(BUDGET_FRACTION * (machine_memory(most) + memory.idle)) + overhead
+        limit = int(0.9 * most)
         cap = "nearly all that the machine, container or SLURM job allows" if budget > limit else ""
-        return [Host(min(budget, limit), overhead, settings.threads or machine_threads(), cap=cap)]
+        return [Host(min(budget, limit), overhead, settings.threads or threads, cap=cap)]
 
     def check_visible(self, *files: Location) -> None:
         """Refuse the job unless every worker can see these files."""

@@ -69,14 +69,19 @@ def memory_limit() -> int:
     return min(filter(None, limits))
 
 
-def machine_memory() -> int:
-    """Return the bytes that are free for this process."""
-    return min(psutil.virtual_memory().available, memory_limit() - resident())
+def machine_memory(limit: int) -> int:
+    """Return the bytes that are free for this process, which has this `memory_limit`."""
+    return min(psutil.virtual_memory().available, limit - resident())
+
+
+@functools.lru_cache(1)
+def _process(pid: int) -> psutil.Process:
+    return psutil.Process(pid)
 
 
 def resident() -> int:
     """Return this process's resident bytes."""
-    return psutil.Process().memory_info().rss
+    return _process(os.getpid()).memory_info().rss
 
 
 def release_freed() -> None:

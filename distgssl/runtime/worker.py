@@ -30,7 +30,8 @@ class Offer(NamedTuple):
 
 def describe(dask_worker: Any) -> Offer:
     """Make a worker ready for ranks, and say what it has."""
-    return Offer(*peers.install(dask_worker), memory_limit(), machine_memory() + memory.idle, memory.reserved)
+    limit = memory_limit()
+    return Offer(*peers.install(dask_worker), limit, machine_memory(limit) + memory.idle, memory.reserved)
 
 
 def unseen(files: list[Location]) -> list[str]:

@@ -33,13 +33,15 @@ def graphs(tmp_path_factory):
 @pytest.mark.filterwarnings("ignore::distgssl.DistgsslWarning")
 @pytest.mark.parametrize(("count", "classes"), [(2, 2), (40, 2), (900, 8)])
 @pytest.mark.parametrize("name", ["path", "grid", "crawl", "hosts"])
-@pytest.mark.parametrize("method", ["flow", "undirected", "hub"])
+@pytest.mark.parametrize("method", ["auto", "flow", "undirected", "hub"])
 def test_a_settled_answer_is_the_converged_one(graphs, monkeypatch, name, count, classes, method):
     monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
+    monkeypatch.setattr("distgssl.methods.auto.walks.CHEAP", 0)
     graph, labels = graphs[name], scattered(60_000, count, classes)
     early, late = (dg.classify(graph, labels, method=method, **tol) for tol in ({}, {"tol": 1e-7}))
     assert late.report["stopped_by"] == "residual"
-    assert early.report["stopped_by"] == "settled" or (name, count) != ("crawl", 900) or method == "hub"
+    if (method, name, count) in {("auto", "grid", 900), ("flow", "crawl", 900), ("undirected", "crawl", 900)}:
+        assert early.report["stopped_by"] == "settled"
     first, second = early.to_pandas().fillna(-1), late.to_pandas().fillna(-1)
     assert (first["label"] != second["label"]).mean() <= 1e-4
     assert (abs(first["confidence"] - second["confidence"]) > 0.01).mean() <= 1e-3
@@ -54,3 +56,10 @@ def test_scores_keep_the_residual_rule(graphs, monkeypatch):
 def test_an_alpha_that_needs_double_precision_keeps_it_too(graphs, monkeypatch):
     monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
     assert dg.classify(graphs["hosts"], scattered(60_000, 900, 8), alpha=0.9999).report["stopped_by"] == "residual"
+
+
+def test_single_precision_may_fall_short_without_an_error(graphs, monkeypatch):
+    monkeypatch.setattr("distgssl.methods.catalog.CHEAP", 0)
+    graph, labels = graphs["grid"], scattered(60_000, 30_000, 2)
+    early, late = (dg.classify(graph, labels, method="undirected", alpha=0.9995, **tol) for tol in ({}, {"tol": 1e-7}))
+    assert (early.to_pandas()["label"].fillna(-1) != late.to_pandas()["label"].fillna(-1)).mean() <= 1e-4

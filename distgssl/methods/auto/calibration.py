@@ -4,6 +4,7 @@ The final logits count the same evidence again through each node's neighbours. S
 label, until their mean confidence is that of the logits before, corrected by how the held-out labels fared.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,15 +41,25 @@ class Check:
         return excess + CAUTION * np.sqrt(accuracy * (1 - accuracy) / max(count, 4))
 
 
+def _gaps(logits: Array) -> Array:
+    """Return each logit less its node's greatest, with a row for each class, since NumPy is slow along short rows."""
+    by_class = np.ascontiguousarray(logits.T)
+    return by_class - by_class.max(axis=0)
+
+
+def _mean_confidence(gaps: Array) -> float:
+    return float(np.mean(1 / np.exp(gaps).sum(axis=0), dtype=np.float64))
+
+
 def sharpness(rank: Rank, before: Vector, after: Vector, unlabelled: Vector, discount: float) -> float:
     """Return the factor for the logits `after`, which is at most one."""
     sample = np.arange(0, rank.nodes, rank.nodes * after.columns // SAMPLE_CELLS + 1)
     sample = sample[rank.rows(unlabelled, sample).ravel()]
     if not len(sample):
         return 1.0
-    goal, logits = softmax(rank.rows(before, sample)).max(axis=1).mean() - discount, rank.rows(after, sample)
+    goal, gaps = _mean_confidence(_gaps(rank.rows(before, sample))) - discount, _gaps(rank.rows(after, sample))
     low, high = 0.02, 1.0
     for _ in range(12):
-        middle = np.sqrt(low * high)
-        low, high = (low, middle) if softmax(middle * logits).max(axis=1).mean() > goal else (middle, high)
+        middle = math.sqrt(low * high)
+        low, high = (low, middle) if _mean_confidence(middle * gaps) > goal else (middle, high)
     return high

@@ -122,13 +122,13 @@ class Blend(Model):
 
     def label(self, sets: list[Seeds], rule: Rule, finish: Callable[[int, Decision], Any]) -> list[Any]:
         rank, (seeds,) = self.rank, sets
-        self.walks = Walks(rank, seeds, self.preconditioner, self.max_iter, self.start)
+        self.walks = Walks(rank, seeds, self.preconditioner, self.tol or TOL, self.max_iter, self.start)
         side = self._side(single := seeds.single())
         hidden, found, folds = self._held_out(self.walks, side, rule.relabel)
         weights = _learn(single, hidden.codes, found, side)
         found = found * np.array([*weights.values()][:-1])
 
-        far, scored, solved = self.walks.finish(self.tol or TOL, self.tol is None and not rule.keep_scores)
+        far, scored, solved = self.walks.finish(self.tol is None and not rule.keep_scores)
         logits, grown, usual = self._add_up(weights, far, side), 0.0, population.have_usual_degrees(rank, single)
         rank.put(logits, hidden.nodes, found.sum(axis=2))  # a labelled node is judged by the rest of the graph
         if self.features and usual:  # or they learn how the labels were picked

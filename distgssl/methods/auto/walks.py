@@ -6,11 +6,10 @@ from typing import Any, ClassVar
 import numpy as np
 
 from distgssl.base.types import Array, Report
-from distgssl.graph.search import components, joined_to, most_labelled
+from distgssl.graph.search import components, most_labelled
 from distgssl.kernels import dense, evidence
-from distgssl.kernels.decide import NOISE, TOTAL
 from distgssl.linalg.vectors import Loop, Vector, lazily, ratio
-from distgssl.methods import walks
+from distgssl.methods import settling, walks
 from distgssl.methods.auto.folds import HeldOut
 from distgssl.methods.decision import Leaders, ScoreBatch, trusted
 from distgssl.methods.labelling import warm_guess
@@ -26,8 +25,8 @@ ROUGH = 0.03
 """Learning solves to this residual, times the root of the labelled share: the fewer the labels, the fainter f."""
 HASTY = 5
 """Unless solves are `CHEAP`, learning takes only so many iterations."""
-FIRST_TOL, SETTLED, UNSETTLED = 2e-3, 2e-3, 1e-4
-"""From the first tolerance on, no more than a share of the nodes may have a residual above a share of their scores."""
+FIRST_TOL, CAUTION = 4e-5, 3.0
+"""The tolerance that usually settles the answer, and how far directions and the population's fit magnify an error."""
 FLOOR = 0.02
 """Added to each share, over the number of classes, so that a walk that never arrives has a finite say."""
 
@@ -47,23 +46,20 @@ class Walks:
     }
 
     def __init__(
-        self, rank: Rank, seeds: Seeds, preconditioner: str | None, limit: int, start: WarmStart | None
+        self, rank: Rank, seeds: Seeds, preconditioner: str | None, tol: float, limit: int, start: WarmStart | None
     ) -> None:
         self.rank, self.seeds, self.start, self.cheap = rank, seeds, start, rank.graph.edges * seeds.classes <= CHEAP
         out, into = Matrix(rank, "out").row_sums(), Matrix(rank, "in").row_sums()
         self._degrees = {"undirected": out + into if rank.graph.directed else out, "authority": into, "hub": out}
         scale = rank.store(walks.inverse_root(self._degrees["undirected"]))
         theta = OneStep(rank, scale, scale if rank.graph.directed else None)  # on W + Wᵀ, which needs no merging
-        self.far = Regularised(theta, FAR_ALPHA, preconditioner, FIRST_TOL, limit)
+        self.far = Regularised(theta, FAR_ALPHA, preconditioner, tol, limit)
         self._main = components(rank) == most_labelled(rank, seeds.nodes)
         self._sides = ("authority", "hub")[: 1 + rank.graph.directed]  # without direction, they are one walk
 
     def _equal_masses(self, seeds: Seeds) -> Seeds:
         """Scale labels for the undirected walk, so that each carries the same mass, whatever its degree."""
         return seeds.times(walks.inverse_root(self._degree("undirected", seeds)))
-
-    def _labels(self, seeds: Seeds, first: int, width: int) -> Vector:
-        return one_hot(self.rank, self._equal_masses(seeds), first, width)
 
     def _near(self, walk: str, seeds: Seeds, first: int, width: int) -> Vector:
         """Return Θy + αΘ²y for a two-step walk."""
@@ -111,7 +107,8 @@ class Walks:
 
         def rows(walk: str, first: int) -> Array:
             if walk == "undirected":
-                return rank.rows(self.far.roughly(self._labels(columns, first, width), rough, limit), nodes)
+                y = one_hot(rank, self._equal_masses(columns), first, width)
+                return rank.rows(self.far.roughly(y, rough, limit), nodes)
             return rank.rows(self._near(walk, columns, first, width), nodes)
 
         for walk in ("undirected", *self._sides):
@@ -129,7 +126,8 @@ class Walks:
 
     def _solve(self, tol: float, earlier: Vector | None) -> Loop:
         """Solve the undirected walk, a batch of classes at a time, going on from any `earlier` scores."""
-        rank, seeds, width, self.far.tol = self.rank, self.seeds, batch_width(self.rank, self.seeds.classes), tol
+        rank, seeds, width = self.rank, self._equal_masses(self.seeds), batch_width(self.rank, self.seeds.classes)
+        factors = self._factors("undirected", self.seeds)
 
         def begin() -> dict[str, Any]:
             scores = earlier or rank.vector(seeds.classes, np.float32)
@@ -140,48 +138,35 @@ class Walks:
             if count <= 0:
                 return s
             rank.batch = s.step, -(-seeds.classes // width)
-            guess = rank.vector(width) if earlier else warm_guess(rank, self.start, seeds, first, width, "walk ")
             if earlier:
-                rank.each(copy_columns, guess, 0, s.scores, first)
-            found = self.far.solve(self._labels(seeds, first, width), guess)
+                rank.each(copy_columns, guess := rank.vector(width), 0, s.scores, first)
+            else:
+                guess = warm_guess(rank, self.start, seeds, first, width, "walk ")  # type: ignore[assignment]
+            found = self.far.approach(seeds, first, width, tol, guess, self.far.stage)
             rank.each(copy_columns, s.scores, first, found.x, 0)
-            s.leaders.add(rank, ScoreBatch(found.x, 0, np.ones(count), first), found.residual)
+            s.leaders.add(rank, ScoreBatch(found.x, 0, factors[first : first + count], first), found.residual)
             s.iterations, s.residual = s.iterations + found.iterations, max(s.residual, found.relative)
             del found, guess
         raise AssertionError
 
-    def finish(self, tol: float, may_settle: bool) -> tuple[Vector, Vector, Report]:
+    def finish(self, may_settle: bool) -> tuple[Vector, Vector, Report]:
         """Return the undirected walk's scores, which of them stand clear of the solver's error, and a report.
 
-        If it `may_settle`, the solve stops short of `tol` once nearly every node's own residual is small beside its
-        scores. That never happens where scores fade out, as on long paths.
+        If it `may_settle`, the solve stops short of its tolerance once `settling` finds that this is enough.
         """
-        rank, goal, scores, iterations = (
-            self.rank,
-            max(tol, FIRST_TOL) if may_settle and not self.cheap else tol,
-            None,
-            0,
-        )
+        rank, far, scores, iterations = self.rank, self.far, None, 0
+        tol = FIRST_TOL if may_settle and not self.cheap else far.tol
         while True:
-            s = rank.remember("round", lambda: vars(self._solve(goal, scores)))
+            s = rank.remember("round", lambda: vars(self._solve(tol, scores)))
             scores, best, iterations = s["scores"], s["leaders"].best, iterations + s["iterations"]
-            if goal <= tol or not (excess := self._unsettled(best)):
-                self.far.release()
-                report = {"iterations": iterations, "residual": s["residual"], "tol": goal}
-                return scores, trusted(rank, best), {**report, "stopped_by": "residual" if goal <= tol else "settled"}
-            goal = max(tol, goal / excess)
-            scores = scores if goal > tol else None  # where scores fade out depends on the start
-
-    def _unsettled(self, best: Vector) -> float:
-        """Return by what factor the residual should still fall, or zero."""
-        rank, factors = self.rank, np.array([1, 10, 100], np.float32)
-
-        def count(best: Array, joined: Array) -> list[Any]:
-            noise, allowed = best[:, NOISE], SETTLED * best[:, TOTAL]
-            return [np.count_nonzero(joined[:, 0] & ~(noise < allowed * factor)) for factor in factors]
-
-        loud = rank.sum(count, best, joined_to(rank, self.seeds.nodes)) > UNSETTLED * rank.nodes
-        return (0, 20, 200, np.inf)[loud.sum()]
+            early = tol > far.tol
+            factor = early and settling.shortfall(rank, best, self.seeds.nodes, FAR_ALPHA, far.solved_share(), CAUTION)
+            if not factor:
+                far.release()
+                report = {"iterations": iterations, "residual": s["residual"], "tol": tol}
+                return scores, trusted(rank, best), {**report, "stopped_by": "settled" if early else "residual"}
+            tol = settling.next_tolerance(tol, s["residual"], factor, far.tol)
+            scores = None if factor == np.inf else scores
 
     def trace(self, units: Seeds, first: int, width: int, weights: dict[str, float]) -> Array:
         """Return each seed's share in the scores of a batch of nodes: the mean over the walks, by their weights."""
