@@ -22,11 +22,7 @@ STEPS_PER_MAPPING = 1 << 10
 def _spread_out(rank: Rank, x: Vector) -> Far:
     """Put some integers at the slots, halo included, with sums of zero."""
     far, halo = Far(rank, 1, np.int64, False), rank.halo
-
-    def load(i: int, x: Array) -> None:
-        far.x[halo.first[i] : halo.first[i + 1]] = x.take(halo.rows[i], axis=0)
-
-    rank.each(load, rank.index, x)
+    rank.each(halo.copy_in, rank.index, x, far.x)
     halo.fetch(rank.comm, far.x)
     far.y[:] = 0
     return far
@@ -37,7 +33,7 @@ def _take_in(rank: Rank, far: Far, combine: Any, x: Vector) -> None:
     halo = rank.halo
 
     def take(i: int, x: Array) -> None:
-        x[halo.rows[i]] = combine(x.take(halo.rows[i], axis=0), far.y[halo.first[i] : halo.first[i + 1]])
+        x[halo.rows[i]] = combine(x.take(halo.rows[i], axis=0), far.y[halo.own(i)])
 
     halo.give_back(rank.comm, far.y, combine)
     rank.each(take, rank.index, x)
@@ -53,7 +49,7 @@ def _find_components(rank: Rank) -> Vector:
     parent[below + rank.allotment.nodes :] = columns[halo.first[-1] :] = np.arange(below + rank.allotment.nodes, size)
 
     def begin(i: int, own: Array) -> None:
-        parent[own[:, 0]], columns[halo.first[i] : halo.first[i + 1]] = own[:, 0], own[halo.rows[i], 0]
+        parent[own[:, 0]], columns[halo.own(i)] = own[:, 0], own[halo.rows[i], 0]
 
     def unite(links: Any, own: Array) -> None:
         search.unite(links.inner.keys, own[:, 0], own[:, 0], parent)

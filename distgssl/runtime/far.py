@@ -143,7 +143,7 @@ class Far:
 
     def send(self, i: int, block: Block, x: Array) -> None:
         """Take the values of a partition's nodes, and push them."""
-        self.x[self._halo.first[i] : self._halo.first[i + 1]] = dense.take_rows(x, self._rows[i])
+        self._halo.copy_in(i, x, self.x)
         self.push(i, block.outer.pushed, x)
 
     def exchange(self) -> None:

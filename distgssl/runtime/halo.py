@@ -46,6 +46,14 @@ class Halo:
         """Its memory."""
         return 2 * self.nodes.bitmap.nbytes + sum(each.nbytes for each in (*self.rows, *self._lent, *self._borrowed))
 
+    def own(self, i: int) -> slice:
+        """Return the slots of an own partition's `rows`."""
+        return slice(self.first[i], self.first[i + 1])
+
+    def copy_in(self, i: int, x: Array, values: Array) -> None:
+        """Fill in the values of an own partition's nodes, from its piece of a vector."""
+        values[self.own(i)] = x.take(self.rows[i], axis=0)
+
     def fetch(self, comm: Comm, values: Array) -> None:
         """Fill in the values of other ranks' nodes."""
         comm.move(values, self._lent, self._borrowed, None)

@@ -26,11 +26,7 @@ def _scaled_blocks(matrix: Matrix, s: Vector, t: Vector, two_terms: bool, dtype:
     rank, halo = matrix.rank, matrix.rank.halo
     mirrored = two_terms and matrix.is_symmetric  # a link then stands for two edges
     scales, far_scales, kept = beside(s, t), np.empty((halo.slots, 2)), Kept(rank.count)
-
-    def load(i: int, scales: Array) -> None:
-        far_scales[halo.first[i] : halo.first[i + 1]] = scales.take(halo.rows[i], axis=0)
-
-    rank.each(load, rank.index, scales)
+    rank.each(halo.copy_in, rank.index, scales, far_scales)
     halo.fetch(rank.comm, far_scales)
 
     def block(i: int) -> Block:

@@ -96,8 +96,8 @@ class Rows:
 
     def room(self, columns: int, dtype: DTypeLike, after: int = 0) -> tuple[Array, Vector]:
         """Return a row for each slot, `after` so many bytes of the rank's shared memory, and its own nodes' rows."""
-        values, first = self._rank.shared(self.halo.slots * columns, dtype, after).reshape(-1, columns), self.halo.first
-        return values, Vector(lambda i: values[first[i] : first[i + 1]])
+        values = self._rank.shared(self.halo.slots * columns, dtype, after).reshape(-1, columns)
+        return values, Vector(lambda i: values[self.halo.own(i)])
 
     def gather(self, x: Vector) -> Array:
         """Return x at every slot."""

@@ -98,7 +98,7 @@ class ScaledColumns:
         (old, new), sums[:] = zip(values.reshape(2, -1), sums.reshape(2, -1)), 0
 
         def visit(i: int, block: _Arranged, turns: Turns, *vectors: Array | None) -> float:
-            moved, places, own = 0.0, self._places[i], slice(halo.first[i], halo.first[i + 1])
+            moved, places, own = 0.0, self._places[i], halo.own(i)
             b, scale, z, x, change = (vector if vector is None else vector.ravel() for vector in vectors)
             if change is not None:
                 moved = sweeps.sweep(
