@@ -19,6 +19,8 @@ from distgssl.linalg.vectors import Partitioned, Space, Vector, lazily
 
 DEPTH = 6
 """Sweeps between extrapolations."""
+FASTEST = 0.5
+"""The next sweep's change is not expected to fall below this share of the last's, however fast it has been falling."""
 SINGLE_FLOOR = 1e-5
 STAGE = "stationary distribution"
 
@@ -55,7 +57,7 @@ def _extrapolate(space: Space, x: Vector, history: Vector) -> None:
 
 
 def _sweeps(a: Transitions, b: Vector, goal: float, limit: int, watch: Any) -> tuple[Vector, int]:
-    """Sweep until the change in L1 is below `goal`, or rounding keeps it from falling."""
+    """Sweep until the next change in L1 would be below `goal`, or rounding keeps it from falling."""
     space = a.space
     history = space.vector(DEPTH, b.dtype, hot=True)
 
@@ -63,11 +65,12 @@ def _sweeps(a: Transitions, b: Vector, goal: float, limit: int, watch: Any) -> t
         return {"x": space.store(b, hot=True), "count": 0, "last": np.inf, "setbacks": 0, "rest": 0}
 
     for s in space.loop("sweeps", start):
+        moved = 0.0
         for slot, sweep in zip(range(DEPTH), a.sweeps(s.x, b)):
-            moved = sweep(Partitioned(lambda i: history[i].reshape(DEPTH, -1)[slot]))
+            before, moved = moved, sweep(Partitioned(lambda i: history[i].reshape(DEPTH, -1)[slot]))
             s.count += 1
             watch(moved)
-            if moved <= goal or s.count >= limit:
+            if moved * (max(FASTEST, moved / before) if moved < before else 1) <= goal or s.count >= limit:
                 return s.x, s.count
         if not moved < s.last:
             if moved < 4 * np.finfo(b.dtype).eps * space.sum(lambda x: float(abs(x).sum()), s.x):
