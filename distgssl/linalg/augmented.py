@@ -8,7 +8,7 @@ smoothing of Zhou and Walker, "Residual smoothing techniques for iterative metho
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,13 @@ PATIENCE = 1000
 """Iterations without halving its residual after which a column is left to plain CG."""
 
 
+def _add_up(parts: Sequence[Array], places: Array) -> Array:
+    """Add the parts' rows, in order, to their places."""
+    sums = np.zeros((places.max() + 1, *parts[0].shape[1:]))
+    np.add.at(sums, places, np.concatenate(parts))
+    return sums
+
+
 class Augmented:
     """The system of a `table`. `pivot` stands for ``r(L) + m`` at each node.
 
@@ -35,7 +42,8 @@ class Augmented:
     ) -> None:
         self.space, self.laplacian, self.table, self.m = space, laplacian, table, m
         self._present = Partitioned(functools.cache(lambda i: np.unique(group[i])))
-        self._everywhere = np.concatenate(space.collect(np.asarray, self._present))
+        here, self._places = np.unique(np.concatenate(space.answers(np.asarray, self._present)), return_inverse=True)
+        self._everywhere = np.concatenate(space.gather(here))
 
         def describe(degree: Array, pivot: Array, m: Array, group: Array, present: Array) -> Array:
             return np.hstack([degree, 1 / pivot, 1 / m, np.searchsorted(present, group)])
@@ -45,14 +53,12 @@ class Augmented:
             return np.column_stack([np.bincount(places, weights, len(present)) for weights in (None, m[:, 0])])
 
         self.nodes = space.store(lazily(describe, degree, pivot, m, group, self._present))
-        self._sizes, self._masses = self._by_group(space.collect(weigh, self.nodes, m, self._present)).T[
-            :, :, None, None
-        ]
+        weights = _add_up(space.answers(weigh, self.nodes, m, self._present), self._places)
+        self._sizes, self._masses = self._by_group(space.gather(weights)).T[:, :, None, None]
 
-    def _by_group(self, parts: list[Array]) -> Array:
-        """Add up, in order, what each partition has for each group that is present in it."""
-        sums = np.zeros((self._everywhere.max() + 1, *parts[0].shape[1:]))
-        np.add.at(sums, self._everywhere, np.concatenate(parts))
+    def _by_group(self, parts: Sequence[Array]) -> Array:
+        """Add up what each process has for each group that is present in it."""
+        sums = _add_up(parts, self._everywhere)
         sums[0] = 0
         return sums
 
@@ -76,8 +82,9 @@ class Augmented:
             augmented.descend(table, nodes, r, q, step, out, (0,) * k)
             return out[:2], out[2:].reshape(-1, len(table), k)
 
-        squares, parts = zip(*self.space.collect(descend, self.nodes, self._present, r, q))
-        (inner, norm), sums = np.add.accumulate(squares)[-1], self._by_group(list(parts))
+        squares, parts = zip(*self.space.answers(descend, self.nodes, self._present, r, q))
+        squares, parts = zip(*self.space.gather((np.add.accumulate(squares)[-1], _add_up(parts, self._places))))
+        (inner, norm), sums = np.add.accumulate(squares)[-1], self._by_group(parts)
         # This solves the system in which L is zero. Sums run along one axis, so that no column affects another.
         flow, own = table[1:, 3:], table[1:, 2:3] + table[1:, 3:]
         top = ratio(sums[:, :1] + (flow / own * sums[:, 1:]).cumsum(axis=1)[:, -1:], self._masses)

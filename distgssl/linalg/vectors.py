@@ -106,11 +106,14 @@ class Space(Protocol):
     def each(self, function: Callable[..., object], *operands: Any) -> None:
         """Call a function on each partition's pieces."""
 
-    def collect(self, function: Callable[..., T], *operands: Any) -> list[T]:
-        """Do the same, and return the answers of all partitions in order."""
+    def answers(self, function: Callable[..., T], *operands: Any) -> list[T]:
+        """Do the same, and return the answers of this process's partitions in order."""
 
     def sum(self, function: Callable[..., Any], *operands: Any) -> Any:
-        """Do the same, and add up the answers."""
+        """Do the same, and add up the answers of all partitions."""
+
+    def gather(self, value: T) -> list[T]:
+        """Return every process's value, in order."""
 
     def loop(self, name: str, start: Callable[[], dict[str, Any]]) -> Iterator[Loop]:
         """Yield a state once for each step, without end. `start` makes it, unless it comes from a checkpoint."""

@@ -143,22 +143,23 @@ class Rank:
         yield
         talking.result()
 
-    def _gather(self, value: T) -> list[T]:
+    def gather(self, value: T) -> list[T]:
+        """Return every rank's value, in order."""
         values = self.comm.gather((value, self.checkpoints.is_due()))
         self.checkpoints.due = values[0][1]  # the first rank's clock decides for all
         return [value for value, _ in values]
 
     def collect(self, function: Callable[..., T], *args: Any) -> list[T]:
         """Return the answers of `each` for all the graph's partitions, in order."""
-        return [answer for answers in self._gather(self.answers(function, *args)) for answer in answers]
+        return [answer for answers in self.gather(self.answers(function, *args)) for answer in answers]
 
     def sum(self, function: Callable[..., Any], *args: Any) -> Any:
         """Add up a number or array over all partitions."""
-        return total(self._gather(total(self.answers(function, *args))))
+        return total(self.gather(total(self.answers(function, *args))))
 
     def max(self, function: Callable[..., Any], *args: Any) -> Any:
         """Take the greatest over all partitions, element by element."""
-        return np.max(self._gather(np.max(self.answers(function, *args), axis=0)), axis=0)
+        return np.max(self.gather(np.max(self.answers(function, *args), axis=0)), axis=0)
 
     def vector(
         self, columns: int = 1, dtype: DTypeLike = np.float64, hot: bool = False, lasting: bool = False

@@ -40,13 +40,16 @@ class Space:
     def store(self, x, hot=False):
         return Plain(whole(x))
 
-    def collect(self, function, *operands):
+    def answers(self, function, *operands):
         return [function(*pieces(operands, i)) for i in range(len(SPANS))]
 
-    each = collect
+    each = answers
 
     def sum(self, function, *operands):
-        return np.sum(self.collect(function, *operands), axis=0)
+        return np.sum(self.answers(function, *operands), axis=0)
+
+    def gather(self, value):
+        return [value]
 
     def loop(self, name, start):
         state = Loop(**start())

@@ -18,7 +18,7 @@ COLUMNS = 2
 LAYER_BYTES = 5 * 8 * COLUMNS * (MOST_POLES + 1)
 """The most that a node's rows of the solver's five vectors take."""
 MOST_PIECES = 40_000
-"""The pieces, one for each partition that a labelled component reaches, whose sums the ranks exchange."""
+"""The pieces, one for each partition that a labelled component reaches, whose sums are kept apart."""
 PIECE_BYTES = 3 * 8 * COLUMNS * (MOST_POLES + 1)
 MOST_REACH = 400
 """However small μ is, the graph's own spectral gap usually keeps the iterations down to what this gives."""
@@ -94,14 +94,13 @@ class FractionSolver(Solver):
 
         def subtract(product: Array, x: Array, degree: Array, b: Array, residual: Array) -> Array:
             product[:, :columns] -= b
-            residual[:], squares = 0, []
-            for j in range(layers):
-                # A pole near zero magnifies the rounding of Lz, which stands for no more error than z's own.
-                own = slice(j * columns, (j + 1) * columns)
-                layer = (abs(product[:, own]) - 1e-13 * abs(augmented.table[j, 1] * degree * x[:, own])).clip(0)
-                residual += layer
-                squares.append(dense.dot(layer, layer))
-            return np.array(squares)
+            # A pole near zero magnifies the rounding of Lz, which stands for no more error than z's own.
+            rounding = dense.scale(np.empty_like(x), x, degree, 1e-13 * augmented.table[:, 1].repeat(columns))
+            np.abs(product, out=product)
+            product -= np.abs(rounding, out=rounding)
+            np.maximum(product, 0, out=product)
+            residual[:] = sum(np.hsplit(product, layers))
+            return dense.dot(product, product).reshape(layers, columns)
 
         def measure(z: Vector) -> Array:
             augmented.times(z, product := rank.vector(z.columns), columns)
