@@ -1,6 +1,8 @@
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -188,6 +190,31 @@ def test_an_interrupted_ingest_resumes(tmp_path, monkeypatch, stage):
     assert sum(each.stage == "reading edges" and each.fraction > 0 for each in seen) <= 6 * (stage == "reading edges")
     expected = dg.ingest(tmp_path / "parts", partitions=4)
     assert graph.snapshot.generation.fingerprint == expected.snapshot.generation.fingerprint
+    assert not list((tmp_path / "work").iterdir())
+
+
+KILLED_INGEST = """
+import sys, psutil
+import distgssl as dg
+from distgssl.api import run
+from distgssl.base.monitor import Monitor, active_monitor
+run.RESUMABLE_BYTES = 0
+def watch(progress):
+    if progress.stage == "sorting blocks" and progress.fraction >= 0.5 and sys.argv[1] == "kill":
+        psutil.Process().kill()
+active_monitor.set(Monitor(watch))
+dg.ingest("edges.tsv", "s.zarr", partitions=4, threads=1, memory="2GB", work_dir="work", report="report.json")
+"""
+
+
+def test_a_killed_ingest_resumes(tmp_path):
+    np.savetxt(tmp_path / "edges.tsv", np.random.default_rng(0).integers(0, 5000, (30_000, 2)), "%d", "\t")
+    assert subprocess.run([sys.executable, "-c", KILLED_INGEST, "kill"], cwd=tmp_path).returncode
+    subprocess.run([sys.executable, "-c", KILLED_INGEST, "finish"], cwd=tmp_path, check=True)
+    summary = json.loads((tmp_path / "report.json").read_text())["summary"]
+    assert "resumed an interrupted ingest, at shuffling edges" in summary
+    found, expected = dg.open_graph(tmp_path / "s.zarr"), dg.ingest(tmp_path / "edges.tsv", partitions=4)
+    assert found.snapshot.generation.fingerprint == expected.snapshot.generation.fingerprint
     assert not list((tmp_path / "work").iterdir())
 
 
