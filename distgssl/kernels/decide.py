@@ -37,15 +37,18 @@ def keep_best(
 
 
 @kernel
-def count_doubtful(leaders: Array, factors: Array, allowed: float, counts: Array) -> None:
+def count_doubtful(
+    leaders: Array, followers: Array, many: float, factors: Array, allowed: float, counts: Array
+) -> None:
     """Count, for each increasing factor, the nodes whose residual is not below that times their lead.
 
-    The second row counts those where it is not below that times an `allowed` share of their scores.
+    The second row counts those where it is not below that times an `allowed` share of their scores. A node counts for
+    its followers, and its residual grows with their root once they are `many`.
     """
     for u in range(len(leaders)):
-        noise = leaders[u, NOISE]
+        noise = leaders[u, NOISE] * np.sqrt(1 + followers[u] / many)
         for row, room in enumerate((np.float64(leaders[u, BEST] - leaders[u, SECOND]), allowed * leaders[u, TOTAL])):
             for j in range(len(factors)):
                 if noise == 0 or noise < factors[j] * room:
                     break
-                counts[row, j] += 1
+                counts[row, j] += max(1, followers[u])

@@ -193,15 +193,11 @@ class Regularised(ScoringModel):
         b = one_hot(rank, seeds.times(np.array(1 - self.alpha)), first, width, dtype)
         return refine(rank, self, b, tol, self.limit, stage, guess, rough)
 
-    def solved_share(self) -> float:
-        """Return the share of the nodes that CG works on. The others are eliminated, and have no residual."""
-        return self.rank.sum(len, self._prepared[0].space.vector(1, bool)) / self.rank.nodes
-
     def settled(self, seeds: Seeds) -> Leaders | None:
         """Solve in single precision to one tolerance after another, and if that is not enough, carry on to `tol`."""
         if not self.settles:
             return None
-        rank, solved = self.rank, self.solved_share()
+        rank = self.rank
 
         def solve(_: Seeds, first: int, width: int) -> Solution:
             if not s.leaders:
@@ -216,7 +212,7 @@ class Regularised(ScoringModel):
             early = s.tol > self.tol
             found = self._score([seeds], solve, early, lambda _, leaders: leaders)
             (s.leaders,), s.iterations = found.results, s.iterations + found.iterations
-            if not (factor := early and settling.shortfall(rank, s.leaders.best, seeds.nodes, self.alpha, solved)):
+            if not (factor := early and settling.shortfall(rank, s.leaders.best, seeds.nodes, self.alpha)):
                 rule = "settled" if early else "residual"
                 self.report.update(iterations=s.iterations, residual=found.residual, tol=s.tol, stopped_by=rule)
                 return s.leaders

@@ -53,20 +53,24 @@ def _reweighted(block: Block, change: Callable[[Any], Any]) -> Block:
 
 
 class Matrix:
-    """W (``out``), its transpose (``in``), or max(W, Wᵀ) with or without the self-loops (``both``, ``links``)."""
+    """W (``out``), its transpose (``in``), or max(W, Wᵀ) with or without the self-loops (``both``, ``links``).
+
+    ``either`` is like ``links``, but adds up the two edges of a mutual pair, and so needs no copy of the links.
+    """
 
     def __init__(self, rank: Rank, name: str) -> None:
-        if name not in ("out", "in", "both", "links"):
+        if name not in ("out", "in", "both", "links", "either"):
             raise InputError(f"there is no matrix {name!r}: W is 'out', its transpose 'in', and their maximum 'both'")
-        self.rank, self.is_symmetric = rank, name in ("both", "links") or not rank.graph.directed
-        self._has_loops = name != "links" and any(part.self_loops for part in rank.graph.partitions)
-        self.name = name if not self.is_symmetric else "both" if self._has_loops else "links"
+        self.rank, self.is_symmetric = rank, name not in ("out", "in") or not rank.graph.directed
+        self._has_loops = name not in ("links", "either") and any(part.self_loops for part in rank.graph.partitions)
+        self._as_stored = name == "either" or not rank.graph.directed
+        self.name = name if not self.is_symmetric or name == "either" else "both" if self._has_loops else "links"
 
     def _block(self, i: int) -> Block:
         links = self.rank.links[i]
         if not self.is_symmetric:
             return Block(_directed(links.outer), _directed(links.inner), links.loops)
-        if self.rank.graph.directed:
+        if not self._as_stored:
             links = PartitionLinks(
                 links.outer.rewritten(merge_mutual), links.inner.rewritten(merge_mutual), links.loops
             )
@@ -77,23 +81,22 @@ class Matrix:
         """Each partition's `Block`."""
         rank, name = self.rank, self.name
         made = Partitioned(self._block)
-        if rank.graph.directed:
+        if not self._as_stored:
             made = rank.keep_pieces("merged" if self.is_symmetric else "directed", made)
 
         def oriented(i: int) -> Block:
             outer, inner, loops = made[i]
             if name == "in":
                 return Block(Terms(*outer[::-1]), Terms(*inner[::-1]), loops)
-            return Block(outer, inner, loops.part(0, 0) if name == "links" else loops)
+            return Block(outer, inner, loops if self._has_loops else loops.part(0, 0))
 
         return Partitioned(oriented)
 
     def _sums(self, name: str, change: Callable[[Any], Any]) -> Vector:
         def make() -> Vector:
             blocks, ones = self.blocks, lazily(lambda span: np.ones(len(span)), self.rank.span)
-            out, passes = self.rank.vector(), self.rank.effort.passes
+            out = self.rank.vector()
             self._multiply(Partitioned(lambda i: _reweighted(blocks[i], change)), ones, None, None, out, False)
-            self.rank.effort.passes = passes  # so that a report does not depend on what earlier jobs left
             return out
 
         return self.rank.keep_vector(f"{self.name} {name if self.rank.graph.weighted else 'counts'}", make)

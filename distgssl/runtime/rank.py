@@ -255,7 +255,9 @@ class Rank:
 
     def keep_vector(self, name: str, make: Callable[[], Vector]) -> Vector:
         """Do the same for a vector."""
+        passes = self.effort.passes
         vector = None if name in self.shard.kept else make()
+        self.effort.passes = passes  # so that a report does not depend on what earlier jobs left
         arrays = self.keep_arrays(name, Partitioned(lambda i: [vector[i].copy()]))  # type: ignore[index]
         return Vector(lambda i: arrays[i][0])
 

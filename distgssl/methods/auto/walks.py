@@ -160,7 +160,7 @@ class Walks:
             s = rank.remember("round", lambda: vars(self._solve(tol, scores)))
             scores, best, iterations = s["scores"], s["leaders"].best, iterations + s["iterations"]
             early = tol > far.tol
-            factor = early and settling.shortfall(rank, best, self.seeds.nodes, FAR_ALPHA, far.solved_share(), CAUTION)
+            factor = early and settling.shortfall(rank, best, self.seeds.nodes, FAR_ALPHA, CAUTION)
             if not factor:
                 far.release()
                 report = {"iterations": iterations, "residual": s["residual"], "tol": tol}
