@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 
+import numpy as np
 import psutil
 import pyarrow as pa
 
@@ -82,6 +83,14 @@ def _process(pid: int) -> psutil.Process:
 def resident() -> int:
     """Return this process's resident bytes."""
     return _process(os.getpid()).memory_info().rss
+
+
+def reuse_freed(size: int) -> None:
+    """Have the allocator keep about so many freed bytes for each thread, which would otherwise fault them in again.
+
+    glibc keeps twice the largest block under 32 MiB that it has mapped and freed; see M_MMAP_THRESHOLD in mallopt(3).
+    """
+    np.empty(min(size // 2, 32 * MB), np.uint8)
 
 
 def release_freed() -> None:

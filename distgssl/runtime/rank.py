@@ -19,12 +19,15 @@ from distgssl.linalg.vectors import Loop, Partitioned, Vector, lazily, pieces
 from distgssl.runtime.checkpoint import CheckpointFolder, Checkpoints, Effort
 from distgssl.runtime.comm import Comm, total
 from distgssl.runtime.halo import Halo
+from distgssl.runtime.machine import reuse_freed
 from distgssl.runtime.memory import Account, BlockArrays, Kept, ScratchFile, StoredVector, aligned_zeros
 from distgssl.runtime.plan import Plan
 from distgssl.runtime.shard import LinkStream, Shard
 from distgssl.store.snapshot import Snapshot
 
 T = TypeVar("T")
+DECODING_BYTES = 40
+"""What a pass allocates and frees for each link of a partition that it streams."""
 
 
 class Rank:
@@ -57,6 +60,7 @@ class Rank:
         self._failures: list[BaseException] = []
         self._lasting, self._pool = ScratchFile(scratch), ThreadPoolExecutor(self.allotment.threads, "distgssl")
         own = self.allotment
+        reuse_freed(DECODING_BYTES * max(self.graph.partitions[p].links for p in shard.parts))
         self.links = LinkStream(snapshot, shard, own.threads, Account(own.packed()), self.block_arrays())
         """Each partition's `PartitionLinks`."""
 
