@@ -43,25 +43,25 @@ def _chunk_length(length: int, itemsize: int) -> int:
 
 
 @functools.cache
-def _blosc(by_bits: bool = False) -> Any:
+def _blosc() -> Any:
+    """Shuffling by bits would save up to a sixth of the links' bytes, but take three times as long to decode."""
     import numcodecs.blosc
 
     numcodecs.blosc.use_threads = False  # tasks already run on threads; Zarr sets the same
-    return numcodecs.Blosc("lz4", 1, numcodecs.Blosc.BITSHUFFLE if by_bits else numcodecs.Blosc.SHUFFLE)
+    return numcodecs.Blosc("lz4", 1, numcodecs.Blosc.SHUFFLE)
 
 
 def _checksum(data: bytes) -> bytes:
     return google_crc32c.value(data).to_bytes(4, "little")
 
 
-def write_array(root: Location, path: str, values: Array, by_bits: bool = False) -> Stored:
-    """Write an array whose group exists. Small random numbers compress better when shuffled `by_bits`."""
+def write_array(root: Location, path: str, values: Array) -> Stored:
+    """Write an array whose group exists."""
     values = np.ascontiguousarray(values)
     step = _chunk_length(len(values), values.itemsize)
     # Zarr reads a missing chunk as this, which no chunk holds throughout.
     fill: Any = "NaN" if values.dtype.kind == "f" else np.iinfo(values.dtype).max
-    shuffle = "bitshuffle" if by_bits else "shuffle"
-    blosc = {"typesize": values.itemsize, "cname": "lz4", "clevel": 1, "shuffle": shuffle, "blocksize": 0}
+    blosc = {"typesize": values.itemsize, "cname": "lz4", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
     metadata = {
         "zarr_format": 3,
         "node_type": "array",
@@ -78,7 +78,7 @@ def write_array(root: Location, path: str, values: Array, by_bits: bool = False)
     }
     for number, start in enumerate(range(0, len(values), step)):
         chunk = values[start : start + step]
-        data = _blosc(by_bits).encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
+        data = _blosc().encode(chunk if len(chunk) == step else np.pad(chunk, (0, step - len(chunk))))
         (root / f"{path}/c.{number}").write(data + _checksum(data), durable=False)
     (root / f"{path}/zarr.json").write(json.dumps(metadata).encode(), durable=False)
     return Stored(path, len(values), values.dtype.name, crc32(values.data))

@@ -119,19 +119,9 @@ def _given_names(ids: pa.Array, first: int, slices: list[Slice]) -> pa.Array:
     return names
 
 
-def _is_scattered(gaps: Array) -> bool:
-    """Say whether most gaps take several bytes, as those between random links do."""
-    return 2 * int(np.count_nonzero(gaps[::64] > 255)) > len(gaps[::64])
-
-
 def write_arrays(draft: Draft, p: int, arrays: dict[str, Array]) -> dict[str, Stored]:
     """Store some of a partition's arrays."""
-    return {
-        name: write_array(
-            draft.root, f"{draft.folder}/{p}.{name}", values, by_bits=name == "link" and _is_scattered(values)
-        )
-        for name, values in arrays.items()
-    }
+    return {name: write_array(draft.root, f"{draft.folder}/{p}.{name}", values) for name, values in arrays.items()}
 
 
 def write_names(draft: Draft, p: int, names: pa.Array, part: Partition) -> None:
