@@ -16,7 +16,9 @@ from distgssl.base.types import Report
 
 SHAPES: dict[str, Report] = {"pages": {"urls": True}, "hosts": {"dangling": 0.75, "shuffle": True}}
 """The first gets block-Jacobi, and the second loses its leaves."""
-NODES, CLASSES = 20_000, (2, 4, 8)
+NODES = 10_000, 140_000
+"""The first is solved exactly, and the second is large enough to settle, even with two classes."""
+CLASSES = 2, 4, 8
 """Kernels are compiled for each width of batch."""
 
 
@@ -33,8 +35,8 @@ def precompile(run: Run) -> Report:
     """
     with run.engine.workspace() as work, warnings.catch_warnings():
         warnings.simplefilter("ignore", DistgsslWarning)
-        for name, shape in SHAPES.items():
-            generate(folder := work.location / name, NODES, **shape)
+        for (name, shape), nodes in itertools.product(SHAPES.items(), NODES):
+            generate(folder := work.location / f"{name}-{nodes}", nodes, **shape)
             graph = ingest(folder / "edges", partitions=4)
             classify(graph, folder / "labels.tsv", output=folder / "result.tsv")
             w = graph.to_scipy()
