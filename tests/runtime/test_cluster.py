@@ -124,7 +124,7 @@ def test_the_scheduler_holds_one_task_a_worker_however_long_the_solve(cluster, c
                     and int(progress.detail.split()[1].rstrip(",")) > iteration
                 )
             )
-            assert cluster.tasks() == 3
+            assert cluster.tasks() == len(cluster.workers) + 1  # and the finished one whose result claims a worker
 
 
 def test_a_worker_that_cannot_see_the_store_or_differs_is_named(cluster, small):
