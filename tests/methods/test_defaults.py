@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn import datasets, metrics
 
 import distgssl as dg
+from distgssl.methods.auto import walks
 from tests.oracles import labels_of
 
 
@@ -74,6 +75,24 @@ def test_no_class_goes_where_it_cannot_reach(method):
     paths = sparse.block_diag([sparse.eye_array(100, k=1)] * 2)
     options = {"mu": 1e-4} if method == "lgamma" else {}
     assert labels_of(dg.classify(paths, {3: 0, 150: 1}, method=method, **options)) == [0] * 100 + [1] * 100
+
+
+@pytest.mark.parametrize("shape", ["path", "grid", "communities"])
+def test_a_settled_answer_is_the_converged_one(shape, monkeypatch):
+    monkeypatch.setattr(walks, "CHEAP", 0)
+    if shape == "communities":
+        w, truth = blocks([1500] * 2, 0.008, 0.001)
+        labels = first(truth, 30, 30)
+    else:
+        w = nx.to_scipy_sparse_array(nx.path_graph(3000) if shape == "path" else nx.grid_2d_graph(90, 70))
+        labels = {17: 0, 2500: 1}
+    graph = dg.ingest(w, partitions=3)
+    settled, converged = dg.classify(graph, labels), dg.classify(graph, labels, tol=1e-7)
+    assert converged.report["stopped_by"] == "residual" and (
+        settled.report["stopped_by"] == "settled" or shape != "communities"
+    )
+    assert np.mean(settled["label"] != converged["label"]) <= 1e-4
+    assert np.mean(abs(settled["confidence"] - converged["confidence"]) > 0.01) <= 1e-3
 
 
 MOONS = datasets.make_moons(600, noise=0.08, random_state=1)
